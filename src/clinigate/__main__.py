@@ -1,0 +1,3 @@
+from clinigate.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Metrics, intervals, policies and reports. Arrays and tables in, values out."""

@@ -1,0 +1,1 @@
+"""What the stages of a project do, the studies' analyses, and the phantom cohort."""

@@ -1,0 +1,1 @@
+"""Versions, decisions and the champion, kept in MLflow."""
