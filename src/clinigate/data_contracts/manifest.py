@@ -1,12 +1,21 @@
 """The manifest: all that later stages know of a dataset."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+
+from clinigate.data_contracts.images import read_image
+from clinigate.data_contracts.masks import decode_rle, encode_rle, read_mask, read_values, turned
+from clinigate.data_contracts.values import order_classes, spelling_key
+from clinigate.errors import InputError
+from clinigate.storage import replacing, value_digest
+
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,7 @@ class Objects:
     labels: np.ndarray  # (n,) int: index into the classes
     scores: np.ndarray | None = None  # (n,) float, for predictions
     masks: list[dict[str, Any]] | None = None  # COCO run-length encodings at full size
+    crowd: np.ndarray | None = None  # (n,) bool: COCO's regions of many objects, if asked for
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,11 @@ class Manifest:
     (the reason, or null). A split adds `subset` (`train`, `validation`, `test`; null if excluded)
     and `fold` (of training and validation rows). `clinic`, `modality`, `taken_at`, `mm_per_pixel`
     and the user's own columns are there when known. Each annotation has a column of its name,
-    null where the image is unlabelled.
+    null where the image is unlabelled, and otherwise one of these as JSON:
+
+        {"mask": path, "sha256": ..., "legend": {stored value: class}, "turn": EXIF orientation}
+        {"instances": path, "sha256": ..., "turn": EXIF orientation}
+        {"shapes": [{"label": class, "box": [x1, y1, x2, y2], "rle": ..., "crowd": ...}]}
     """
 
     root: Path
@@ -42,6 +56,7 @@ class Manifest:
     annotations: Mapping[str, Annotation] = field(default_factory=dict)
     synthetic: bool = False
     notes: tuple[str, ...] = ()  # waivers and what cannot be promised, for the model card
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # classes of label columns
 
     def take(self, rows: "pd.Series | pd.Index | list[str]") -> Self:
         """The manifest of some rows, given by ids or a boolean series."""
@@ -49,30 +64,152 @@ class Manifest:
 
     def usable(self, target: str, where: Mapping[str, list[str]] | None = None) -> Self:
         """Rows that are not excluded, have a label for `target` and match `where`."""
-        raise NotImplementedError
+        labelled = column_of(self.table, target).notna()
+        return self.take(self.table["excluded"].isna() & labelled & matching(self.table, where))
 
     def classes(self, target: str) -> tuple[str, ...]:
         """An annotation's classes, or a label column's. Of two labels, the second is positive."""
-        raise NotImplementedError
+        if target in self.annotations:
+            return self.annotations[target].classes
+        if target in self.labels:
+            return self.labels[target]
+        return order_classes(column_of(self.table, target).dropna().astype(str))
 
     def image(self, image_id: str) -> np.ndarray:
         """Upright RGB pixels, (height, width, 3) uint8."""
-        raise NotImplementedError
+        return read_image(self.root / image_id)
 
     def mask(self, image_id: str, target: str) -> np.ndarray:
         """(height, width) uint8: 0 for background, and i + 1 for `classes(target)[i]`."""
-        raise NotImplementedError
+        cell = self._cell(image_id, target)
+        if "instances" in cell:
+            return (self._instances(cell) > 0).astype(np.uint8)
+        if "mask" in cell:
+            classes = self.classes(target)
+            legend = {
+                int(value): classes.index(name) + 1 if name else 0
+                for value, name in cell["legend"].items()
+            }
+            return turned(read_mask(self.root / cell["mask"], legend), cell.get("turn", 1))
+        found = self.objects(image_id, target, masks=True, crowds=True)
+        mask = np.zeros(self._shape(image_id), np.uint8)
+        for label, rle in zip(found.labels, found.masks or [], strict=True):
+            mask[decode_rle(rle)] = label + 1
+        return mask
 
-    def objects(self, image_id: str, target: str, *, masks: bool = False) -> Objects:
-        raise NotImplementedError
+    def objects(
+        self, image_id: str, target: str, *, masks: bool = False, crowds: bool = False
+    ) -> Objects:
+        """The objects. Those of a mask are its connected parts; a box's mask is the filled box."""
+        cell = self._cell(image_id, target)
+        if "instances" in cell:
+            instances = self._instances(cell)
+            return _numbered_objects(instances, instances > 0, masks)
+        if "mask" in cell:
+            from skimage.measure import label
+
+            mask = self.mask(image_id, target)
+            return _numbered_objects(label(mask), mask, masks)
+        shapes = [shape for shape in cell["shapes"] if crowds or not shape.get("crowd")]
+        classes, size = self.classes(target), self._shape(image_id)
+        return Objects(
+            boxes=np.array([shape["box"] for shape in shapes], float).reshape(-1, 4),
+            labels=np.array([classes.index(shape["label"]) for shape in shapes], int),
+            masks=[s.get("rle") or _filled(s["box"], size) for s in shapes] if masks else None,
+            crowd=np.array([shape.get("crowd") for shape in shapes], bool) if crowds else None,
+        )
 
     def digest(self, columns: list[str] | None = None) -> str:
-        """A hash of the rows' images and of `columns` (all by default), annotation files included."""
-        raise NotImplementedError
+        """A hash of the rows' images and of `columns` (all by default), annotations included."""
+        names = sorted({"sha256", *(self.table.columns if columns is None else columns)})
+        rows = self.table[names].sort_index().to_json(orient="split", date_format="iso")
+        classes = {name: self.classes(name) for name in names if name in self.annotations}
+        return value_digest([rows, classes])
 
     def save(self, path: Path) -> None:
-        raise NotImplementedError
+        table = self.table.rename_axis("id")
+        table.attrs = {
+            "format_version": FORMAT_VERSION,
+            "root": self.root.as_posix(),
+            "annotations": {name: asdict(value) for name, value in self.annotations.items()},
+            "synthetic": self.synthetic,
+            "notes": self.notes,
+            "labels": dict(self.labels),
+        }
+        with replacing(path) as scratch:
+            table.to_parquet(scratch, compression="zstd")
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        raise NotImplementedError
+    def load(cls, path: Path, base: Path = Path()) -> Self:
+        """Read a saved manifest. A relative `root` is taken to lie below `base`."""
+        table = pd.read_parquet(path)
+        stored, table.attrs = table.attrs, {}
+        if stored.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{path} is not a manifest of this version. Run `dvc repro` again.")
+        return cls(
+            root=base / stored["root"],
+            table=table,
+            annotations={
+                name: Annotation(value["kind"], tuple(value["classes"]))
+                for name, value in stored["annotations"].items()
+            },
+            synthetic=stored["synthetic"],
+            notes=tuple(stored["notes"]),
+            labels={name: tuple(classes) for name, classes in stored["labels"].items()},
+        )
+
+    def _cell(self, image_id: str, target: str) -> dict[str, Any]:
+        if target not in self.annotations:
+            known = ", ".join(self.annotations) or "none"
+            raise InputError(f"There is no annotation called {target!r}. The dataset has: {known}.")
+        cell = self.table.at[image_id, target]
+        if not isinstance(cell, str):
+            raise InputError(f"{image_id} has no {target} annotation.")
+        return json.loads(cell)
+
+    def _instances(self, cell: dict[str, Any]) -> np.ndarray:
+        return turned(read_values(self.root / cell["instances"]), cell.get("turn", 1))
+
+    def _shape(self, image_id: str) -> tuple[int, int]:
+        return int(self.table.at[image_id, "height"]), int(self.table.at[image_id, "width"])
+
+
+def column_of(table: pd.DataFrame, name: str) -> pd.Series:
+    if name not in table:
+        known = ", ".join(table.columns)
+        raise InputError(f"The dataset has no column or annotation called {name!r}, only: {known}.")
+    return table[name]
+
+
+def matching(table: pd.DataFrame, where: Mapping[str, list[str]] | None) -> pd.Series:
+    """Which rows have one of the listed values, in any spelling, in every listed column."""
+    match = pd.Series(True, table.index)
+    for name, values in (where or {}).items():
+        column, wanted = column_of(table, name), set(map(spelling_key, values))
+        match &= column.isin(
+            [value for value in column.dropna().unique() if spelling_key(str(value)) in wanted]
+        )
+    return match
+
+
+def _numbered_objects(numbers: np.ndarray, classes: np.ndarray, masks: bool) -> Objects:
+    from scipy.ndimage import find_objects
+
+    if numbers.max() > 65_535:  # colours
+        numbers = np.searchsorted(np.union1d(numbers, [0]), numbers)
+    found = [(n, window) for n, window in enumerate(find_objects(numbers), 1) if window]
+    boxes = [(x.start, y.start, x.stop, y.stop) for _, (y, x) in found]
+    labels = [int(classes[window][numbers[window] == n][0]) - 1 for n, window in found]
+    by_column = np.asfortranarray(numbers)
+    return Objects(
+        boxes=np.array(boxes, float).reshape(-1, 4),
+        labels=np.array(labels, int),
+        masks=[encode_rle(by_column == n) for n, _ in found] if masks else None,
+    )
+
+
+def _filled(box: list[float], shape: tuple[int, int]) -> dict[str, Any]:
+    left, top, right, bottom = (max(0, round(side)) for side in box)
+    mask = np.zeros(shape, np.uint8, order="F")
+    mask[top:bottom, left:right] = 1
+    return encode_rle(mask)
