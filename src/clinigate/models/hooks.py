@@ -71,6 +71,12 @@ class KeepBest(Hook):
         self.network, self.history, self.validate, self.at = network, history, validate, at
         self.losses: list[torch.Tensor] = []
 
+    def before_train_epoch(self, runner: Runner) -> None:
+        if runner.iter == 0 and 0 in self.at and dist.is_main_process():
+            self.history.curve.append(
+                {"step": 0, "loss": math.nan, "validation": self._score(runner)}
+            )
+
     def after_train_iter(self, runner: Runner, *_: Any, outputs: Any = None, **__: Any) -> None:
         step = runner.iter + 1
         self.losses.append(outputs["loss"].detach())
@@ -170,7 +176,7 @@ class ShowProgress(Hook):
 
     def after_train_iter(self, runner: Runner, *_: Any, **__: Any) -> None:
         curve, best = self.history.curve, self.history.best_score
-        status = f"loss {curve[-1]['loss']:.3f}" if curve else ""
+        status = f"loss {curve[-1]['loss']:.3f}" if curve and curve[-1]["step"] else ""
         if math.isfinite(best):
             status += f", best on validation {best:.3f}"
         self.bar.update(self.task, advance=1, status=status)

@@ -38,6 +38,11 @@ class Predictor:
     def cases(self, images: Manifest) -> Iterator[Case]:
         return read_cases(images, group_cases(images.table, self.bundle.spec.case))
 
+    def prepare(self, case: Case) -> Case | None:
+        """The case as the back end gets it, or None if the upstream model refuses it."""
+        (prepared,) = self.upstream.apply([case]) if self.upstream else [case]
+        return prepared if prepared.photos else None
+
     def predict(self, images: Manifest) -> Iterator[Prediction]:
         return self.predict_cases(self.cases(images))
 

@@ -80,7 +80,7 @@ def schedule_of(config: Config, *, samples: int) -> Schedule:
 
     interval = loop.get("val_interval", written / unit / _VALIDATIONS) * unit * stretch
     first = loop.get("val_begin", 0) * unit * stretch
-    regular = range(steps, 0, -math.ceil(interval))
+    regular = [*range(steps, 0, -math.ceil(interval)), *([0] if loop.get("val_begin") == 0 else [])]
     schedulers = config.get("param_scheduler") or []
     return Schedule(
         steps=steps,

@@ -75,7 +75,7 @@ class Model:
 
     @property
     def metrics(self) -> Path:
-        return self.root / "metrics" / f"{self.name}.json"
+        return self.params_file.parent / "metrics" / f"{self.name}.json"
 
     @property
     def plots(self) -> Path:
