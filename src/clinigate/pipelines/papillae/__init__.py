@@ -1,0 +1,1 @@
+"""The papillae study: agreement with manual counts, group differences and a heat map."""

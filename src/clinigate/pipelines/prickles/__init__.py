@@ -1,0 +1,1 @@
+"""The prickle study: pre-labelling, recall by zone and ablations."""

@@ -1,0 +1,1 @@
+"""Geometry and measurements that both tongue studies share."""
