@@ -15,6 +15,7 @@ from mmengine.model import MMDistributedDataParallel
 from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
 from torch import nn
+from torch.utils.data import DataLoader
 
 from clinigate.models.backend import Config, Setup
 from clinigate.models.device import device, mixed_precision, place
@@ -89,19 +90,20 @@ def fit(
     return history
 
 
-def _dataloader(config: Config, setup: Setup, seed: int) -> Config:
+def _dataloader(config: Config, setup: Setup, seed: int) -> DataLoader[Any]:
     # On a CPU, workers would only take cores from the network.
     spare_cores = (os.cpu_count() or 1) // dist.get_world_size() - 1
     workers = max(0, min(spare_cores, _MOST_WORKERS)) if device().type == "cuda" else 0
-    return {
-        "dataset": setup.dataset,
-        "sampler": {"type": InfiniteSampler, "seed": seed},
-        "collate_fn": setup.collate,
+    # Given a config instead, the Runner would copy the whole dataset.
+    return DataLoader(
+        setup.dataset,
+        sampler=InfiniteSampler(setup.dataset, seed=seed),  # type: ignore[arg-type]
+        collate_fn=setup.collate,
         # The recipe's batch is shared between ranks, so its learning rate and schedule still fit.
-        "batch_size": math.ceil(config["train_dataloader"]["batch_size"] / dist.get_world_size()),
-        "num_workers": workers,
-        "pin_memory": workers > 0,
-    }
+        batch_size=math.ceil(config["train_dataloader"]["batch_size"] / dist.get_world_size()),
+        num_workers=workers,
+        pin_memory=workers > 0,
+    )
 
 
 def _optim_wrapper(config: Config) -> Config:
