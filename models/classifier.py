@@ -1,0 +1,21 @@
+# The default classifier: a head on four depths of a small self-supervised transformer (DINOv2),
+# fitted while the encoder is frozen, then a short spell of fine-tuning.
+default_scope = "mmengine"
+
+model = dict(encoder="vit_small_patch14_dinov2.lvd142m", size=224, stages=4, images=8)
+augment = dict(rotate=10, zoom=(0.9, 1.25), shift=0.05, mirror=True, brightness=0.1, contrast=0.1)
+auxiliary = None
+label_noise = 0
+
+head_penalty = 0.1
+trainable = 0.25
+
+train_dataloader = dict(batch_size=16)
+train_cfg = dict(max_epochs=3, val_interval=3, val_begin=0)
+optim_wrapper = dict(
+    optimizer=dict(type="AdamW", lr=5e-5, weight_decay=0.01), clip_grad=dict(max_norm=1)
+)
+param_scheduler = [
+    dict(type="LinearLR", start_factor=0.1, end=0.5),
+    dict(type="CosineAnnealingLR", begin=0.5),
+]
