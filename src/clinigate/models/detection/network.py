@@ -22,7 +22,7 @@ from clinigate.data_contracts.masks import decode_rle
 from clinigate.errors import InputError
 from clinigate.models.backbone import load_pretrained
 from clinigate.models.backend import Config, Setup, TrainingData
-from clinigate.models.detection.checkpoint import load_checkpoint
+from clinigate.models.checkpoint import load_checkpoint
 from clinigate.models.detection.sizing import gives_masks
 from clinigate.models.detection.view import View, ViewSettings
 from clinigate.models.samples import PipelineDataset, Sample

@@ -1,4 +1,4 @@
-"""Start a detector from a checkpoint that the user supplies, without running any code in it."""
+"""Start a network from a checkpoint that the user supplies, without running any code in it."""
 
 from pathlib import Path
 from pickle import UnpicklingError
@@ -27,7 +27,7 @@ def load_checkpoint(network: nn.Module, path: Path) -> None:
     if missing:
         raise InputError(
             f"`load_from` names {path}, which lacks {len(missing)} of the backbone's tensors, such "
-            f"as {missing[0]}, or has them in another shape. Give a detector with that backbone."
+            f"as {missing[0]}, or has them in another shape. Give a network with that backbone."
         )
     network.load_state_dict(fitting, strict=False)
 
