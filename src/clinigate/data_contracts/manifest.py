@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from clinigate.data_contracts.images import read_image
-from clinigate.data_contracts.masks import decode_rle, encode_rle, read_mask, read_values, turned
+from clinigate.data_contracts.masks import (
+    distinct,
+    paint,
+    read_mask,
+    read_values,
+    turned,
+    window_rle,
+)
 from clinigate.data_contracts.values import order_classes, spelling_key
 from clinigate.errors import InputError
 from clinigate.storage import replacing, value_digest
@@ -83,7 +90,7 @@ class Manifest:
         """(height, width) uint8: 0 for background, and i + 1 for `classes(target)[i]`."""
         cell = self._cell(image_id, target)
         if "instances" in cell:
-            return (self._instances(cell) > 0).astype(np.uint8)
+            return (self._stored_instances(cell) > 0).astype(np.uint8)
         if "mask" in cell:
             classes = self.classes(target)
             legend = {
@@ -92,24 +99,30 @@ class Manifest:
             }
             return turned(read_mask(self.root / cell["mask"], legend), cell.get("turn", 1))
         found = self.objects(image_id, target, masks=True, crowds=True)
-        mask = np.zeros(self._shape(image_id), np.uint8)
-        for label, rle in zip(found.labels, found.masks or [], strict=True):
-            mask[decode_rle(rle)] = label + 1
-        return mask
+        return self._painted(image_id, found, (found.labels + 1).astype(np.uint8))
+
+    def instances(self, image_id: str, target: str) -> np.ndarray:
+        """(height, width) int32: 0 for background, and i + 1 for the i-th of `objects`."""
+        cell = self._cell(image_id, target)
+        if "instances" in cell:
+            stored = self._stored_instances(cell)
+            return np.searchsorted([0, *distinct(stored)], stored).astype(np.int32)
+        if "mask" in cell:
+            from skimage.measure import label
+
+            return label(self.mask(image_id, target)).astype(np.int32)
+        found = self.objects(image_id, target, masks=True)
+        return self._painted(image_id, found, np.arange(1, len(found.labels) + 1, dtype=np.int32))
 
     def objects(
         self, image_id: str, target: str, *, masks: bool = False, crowds: bool = False
     ) -> Objects:
         """The objects. Those of a mask are its connected parts; a box's mask is the filled box."""
         cell = self._cell(image_id, target)
-        if "instances" in cell:
-            instances = self._instances(cell)
-            return _numbered_objects(instances, instances > 0, masks)
-        if "mask" in cell:
-            from skimage.measure import label
-
-            mask = self.mask(image_id, target)
-            return _numbered_objects(label(mask), mask, masks)
+        if "shapes" not in cell:
+            numbers = self.instances(image_id, target)
+            labels = self.mask(image_id, target) if "mask" in cell else numbers > 0
+            return _numbered_objects(numbers, labels, masks)
         shapes = [shape for shape in cell["shapes"] if crowds or not shape.get("crowd")]
         classes, size = self.classes(target), self._shape(image_id)
         return Objects(
@@ -167,7 +180,13 @@ class Manifest:
             raise InputError(f"{image_id} has no {target} annotation.")
         return json.loads(cell)
 
-    def _instances(self, cell: dict[str, Any]) -> np.ndarray:
+    def _painted(self, image_id: str, objects: Objects, values: np.ndarray) -> np.ndarray:
+        canvas = np.zeros(self._shape(image_id), values.dtype, order="F")
+        for rle, value in zip(objects.masks or [], values, strict=True):
+            paint(canvas, rle, value)
+        return np.ascontiguousarray(canvas)
+
+    def _stored_instances(self, cell: dict[str, Any]) -> np.ndarray:
         return turned(read_values(self.root / cell["instances"]), cell.get("turn", 1))
 
     def _shape(self, image_id: str) -> tuple[int, int]:
@@ -195,21 +214,18 @@ def matching(table: pd.DataFrame, where: Mapping[str, list[str]] | None) -> pd.S
 def _numbered_objects(numbers: np.ndarray, classes: np.ndarray, masks: bool) -> Objects:
     from scipy.ndimage import find_objects
 
-    if numbers.max() > 65_535:  # colours
-        numbers = np.searchsorted(np.union1d(numbers, [0]), numbers)
-    found = [(n, window) for n, window in enumerate(find_objects(numbers), 1) if window]
-    boxes = [(x.start, y.start, x.stop, y.stop) for _, (y, x) in found]
-    labels = [int(classes[window][numbers[window] == n][0]) - 1 for n, window in found]
-    by_column = np.asfortranarray(numbers)
+    height, width = numbers.shape
+    found = [(y, x, numbers[y, x] == n) for n, (y, x) in enumerate(find_objects(numbers), 1)]
+    rles = (window_rle(patch, x.start, y.start, width, height) for y, x, patch in found)
     return Objects(
-        boxes=np.array(boxes, float).reshape(-1, 4),
-        labels=np.array(labels, int),
-        masks=[encode_rle(by_column == n) for n, _ in found] if masks else None,
+        boxes=np.array([(x.start, y.start, x.stop, y.stop) for y, x, _ in found], float).reshape(
+            -1, 4
+        ),
+        labels=np.array([int(classes[y, x][patch][0]) - 1 for y, x, patch in found], int),
+        masks=list(rles) if masks else None,
     )
 
 
 def _filled(box: list[float], shape: tuple[int, int]) -> dict[str, Any]:
-    left, top, right, bottom = (max(0, round(side)) for side in box)
-    mask = np.zeros(shape, np.uint8, order="F")
-    mask[top:bottom, left:right] = 1
-    return encode_rle(mask)
+    left, top, right, bottom = map(round, box)
+    return window_rle(np.ones((bottom - top, right - left)), left, top, shape[1], shape[0])

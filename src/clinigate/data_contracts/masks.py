@@ -131,6 +131,30 @@ def decode_rle(rle: Rle) -> np.ndarray:
     return np.asarray(coco_mask.decode(rle), dtype=bool)
 
 
+def paint(canvas: np.ndarray, rle: Rle, value: int) -> None:
+    """Set an object's pixels in a column-major array, in time that follows the object's size."""
+    # The coding is that of rleFrString in the COCO API's maskApi.c.
+    codes = np.frombuffer(rle["counts"].encode(), np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(codes < 32)
+    starts = np.append(0, ends[:-1] + 1)
+    shifts = 5 * (np.arange(len(codes)) - np.repeat(starts, ends - starts + 1))
+    runs = np.add.reduceat((codes & 31) << shifts, starts) - (
+        (codes[ends] & 16) << shifts[ends] + 1
+    )
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    lengths = runs[1::2]
+    skipped = runs[::2].cumsum()[: len(lengths)]
+    canvas.reshape(-1, order="F")[np.arange(lengths.sum()) + np.repeat(skipped, lengths)] = value
+
+
+def window_rle(patch: np.ndarray, left: int, top: int, width: int, height: int) -> Rle:
+    """The run lengths of an object that lies in a small window of a large image."""
+    columns, rows = np.nonzero(np.diff(patch.T.astype(bool), prepend=False, append=False))
+    edges, times = np.unique((columns + left) * height + rows + top, return_counts=True)
+    runs = np.diff(edges[(times == 1) & (edges < width * height)], prepend=0, append=width * height)
+    return outline_rle({"size": [height, width], "counts": runs.tolist()}, width, height)
+
+
 def outline_rle(outline: Rle | list[list[float]], width: int, height: int) -> Rle:
     """A COCO `segmentation` (polygons, or run lengths in either form) as compressed run lengths."""
     if isinstance(outline, list):

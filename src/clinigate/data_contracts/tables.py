@@ -28,10 +28,11 @@ _USUAL_HEADERS = {"id", "image", "image_id", "file_name", "patient_id", "label",
 _FORMULA = r"'*[=+\-@\t\r]"
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, *, trim: bool = True) -> pd.DataFrame:
     """Every cell as trimmed text, or null if blank, indexed by its row number in the file.
 
     Headers are in the form that `header` gives. Title rows and blank rows are left out.
+    Without `trim`, cells keep their trailing spaces, so that these can be reported.
     """
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table.")
@@ -39,7 +40,7 @@ def read_table(path: Path) -> pd.DataFrame:
         raise InputError(f"{path}: this format is not read. Save it as .xlsx or CSV UTF-8.")
     rows = _sheet_rows(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(path)
     cells = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype="str")
-    cells = cells.apply(_cleaned).dropna(how="all")
+    cells = cells.apply(_cleaned, trim=trim).dropna(how="all")
     if cells.empty:
         raise InputError(f"{path} is empty.")
     top = _header_row(cells.head(50))
@@ -77,18 +78,21 @@ def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
     return safe
 
 
-def _cleaned(column: pd.Series) -> pd.Series:
-    text = column.str.strip().str.replace(f"^'({_FORMULA})", r"\1", regex=True)
-    return text.mask(text == "")
+def _cleaned(column: pd.Series, trim: bool) -> pd.Series:
+    text = column.str.strip() if trim else column.str.lstrip()
+    return text.str.replace(f"^'({_FORMULA})", r"\1", regex=True).mask(text == "")
 
 
 def _header_row(cells: pd.DataFrame) -> int:
+    """Titles and notes above the header fill fewer cells than it does."""
     filled = cells.notna().sum(axis=1)
-    wide = cells[filled >= min(2, filled.max())]
-    for number, row in wide.iterrows():
-        if _USUAL_HEADERS & set(row.dropna().map(header)):
-            return int(str(number))
-    return int(filled.index[filled > 0.7 * filled.median()].intersection(wide.index)[0])
+    rising = filled[
+        (filled > filled.cummax().shift(fill_value=0)) & (filled >= min(2, filled.max()))
+    ]
+    for number in rising.index:
+        if _USUAL_HEADERS & set(cells.loc[number].dropna().map(header)):
+            return int(number)
+    return int((rising > 0.7 * filled.median()).idxmax())
 
 
 def _text_rows(path: Path) -> list[list[str]]:

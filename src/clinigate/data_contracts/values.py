@@ -29,15 +29,26 @@ def one_spelling(column: pd.Series) -> pd.Series:
     counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     keys = {text: spelling_key(text) for text in counts.index}
     chosen: dict[str, str] = {}
-    if column.name in ("sex", "gender") or set(keys.values()) <= set(_SEXES):
+    if column.name in ("sex", "gender"):
         chosen |= _SEXES
     spellings = {t: chosen.setdefault(key, " ".join(t.split())) for t, key in keys.items()}
     return column.map(spellings).astype("str")
 
 
-def labels(column: pd.Series) -> pd.Series:
-    """`one_spelling`, with null for `todo`, `NA` and the like: unlabelled is never a class."""
-    return one_spelling(column.mask(_among(column, _UNLABELLED)))
+def labels(column: pd.Series, known: Iterable[str | None] = ()) -> pd.Series:
+    """`one_spelling`, with null for `todo`, `NA` and the like, unless they are `known` classes."""
+    classes = {name.lower() for name in known if name} | ({"-"} if (column == "+").any() else set())
+    return one_spelling(column.mask(_among(column, _UNLABELLED - classes)))
+
+
+def identifiers(column: pd.Series) -> pd.Series:
+    """Ids as typed, with null for `unknown` and the like, which are not one person."""
+    return column.mask(_among(column, _UNLABELLED))
+
+
+def loose_id(text: str) -> str:
+    """What ids that may be one share: `007` and `7`, or `P 01` and `p1`."""
+    return re.sub(r"(?<!\d)0+(?=\d)| ", "", spelling_key(text))
 
 
 def order_classes(classes: Iterable[str], positive: str | None = None) -> tuple[str, ...]:

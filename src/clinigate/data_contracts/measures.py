@@ -1,0 +1,60 @@
+"""What is measured of each photo and mask."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from clinigate.data_contracts.fingerprints import SIDE, fingerprint
+from clinigate.data_contracts.images import decode
+from clinigate.data_contracts.masks import distinct, read_values
+from clinigate.data_contracts.scan import Facts
+
+_SPECK = 0.02  # of the largest region's area
+
+
+def measure_photo(path: Path) -> tuple[Facts, bytes]:
+    decoded = decode(path, at_least=SIDE)
+    grey = np.asarray(decoded.picture.convert("L"))
+    size = [max(1, round(side * SIDE / max(decoded.size))) for side in decoded.size]
+    grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+    brightness, contrast = (float(value.item()) for value in cv2.meanStdDev(grey))
+    detail = cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item()
+    facts = {
+        "width": decoded.size[0],
+        "height": decoded.size[1],
+        "orientation": decoded.orientation,
+        "brightness": round(brightness / 255, 4),
+        "contrast": round(contrast / 255, 4),
+        "sharpness": round(detail / max(contrast, 1), 4),  # so that it does not follow exposure
+    }
+    return facts, fingerprint(grey)
+
+
+def measure_mask(path: Path) -> tuple[Facts, bytes]:
+    values = read_values(path)
+    marked = (values != 0).view(np.uint8)
+    edge = np.concatenate([marked[0], marked[-1], marked[:, 0], marked[:, -1]])
+    regions = cv2.connectedComponentsWithStats(marked, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
+    facts = {
+        "width": values.shape[1],
+        "height": values.shape[0],
+        "values": distinct(values),
+        "area": round(float(regions.sum() / marked.size), 6),
+        "edge": float(edge.mean()),
+        "regions": len(regions),
+        "specks": int((regions < _SPECK * regions.max(initial=0)).sum()),
+    }
+    return facts, b""
+
+
+def outlying(measures: pd.Series, *, factor: float) -> pd.Series:
+    """Each measure as a multiple of the median, where it is both rare and `factor` times off.
+
+    Rare is a modified z-score above 3.5 (Iglewicz and Hoaglin 1993), on the logarithms.
+    """
+    logs = np.log(measures.dropna().clip(lower=1e-6))
+    offset = logs - logs.median()
+    limit = max(3.5 * 1.4826 * offset.abs().median(), np.log(factor))
+    return np.exp(offset[offset.abs() > limit]) if len(logs) >= 8 else logs[:0]
