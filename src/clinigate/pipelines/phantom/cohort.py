@@ -115,7 +115,7 @@ def _throats(sitting: _Sitting, row: dict[str, Any]) -> None:
         if poor:
             sitting.save(canvas, seen | {"quality": "poor", "fault": fault})
         else:
-            found = [_organ(name, mask) for name, mask in organs]
+            found = [_organ(name, mask) for name, mask in throats.traced(rng.spawn(1)[0], organs)]
             sitting.save(canvas, seen | {"quality": "usable"}, organs=found)
 
 

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from scipy.ndimage import shift
 
 from clinigate.pipelines.phantom.canvas import Canvas, dots, oval, wander
 from clinigate.pipelines.phantom.patients import Patient
@@ -45,6 +46,15 @@ def throat(rng: np.random.Generator, patient: Patient) -> tuple[Canvas, list[Org
         organs.append((name, free & (mask > 0)))
         free = free & (mask == 0)
     return canvas, organs
+
+
+def traced(rng: np.random.Generator, organs: list[Organ]) -> list[Organ]:
+    """The organs as a labeller would give them: a little off, and some tonsils overlooked."""
+    return [
+        (name, shift(mask, rng.normal(0, 1.3, 2), order=0, mode="nearest"))
+        for name, mask in organs
+        if name != "tonsil" or rng.random() > 0.05
+    ]
 
 
 def spoil(canvas: Canvas, fault: str, severity: float) -> None:

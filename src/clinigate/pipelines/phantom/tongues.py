@@ -31,16 +31,18 @@ def prickly(rng: np.random.Generator, patient: Patient) -> Tongue:
     cracks = [wander(rng, start, (0, 1.8), 0.6) for start in starts]
     canvas.paint((140, 70, 75), 0.5 * canvas.strokes(cracks, 1) * mask)
 
-    # Prickles crowd the tip and the margins. Petechiae, darker and bluer, are not labelled.
+    # Prickles crowd the tip and the margins. Petechiae, a little bluer, are not labelled.
     centres = rng.uniform((-width, 0), (width, length), (int(rng.lognormal(5.2, 0.65)) + 20, 2))
     outward = np.hypot(centres[:, 0] / width, 1 - centres[:, 1] / length)
     centres = _placed(canvas, mask, centres[rng.random(len(centres)) < outward**2], gap=2.3)
     spots = dots(rng, centres, (0.75, 1.05))
-    petechia = rng.random(len(spots)) < 0.06
-    canvas.paint((112, 58, 84), canvas.spots(spots[petechia], 0.4))
-    canvas.paint((160, 30, 44), canvas.spots(spots[~petechia], 0.4))
+    petechia = rng.random(len(spots)) < 0.12
+    canvas.paint(rng.normal((140, 42, 60), 8), canvas.spots(spots[petechia], 0.15))
+    canvas.paint(rng.normal((160, 36, 48), 6), canvas.spots(spots[~petechia], 0.12))
+    canvas.shade(mask * 0.03 * canvas.noise(60))
     _gloss(canvas, mask)
-    return Tongue(canvas, mask, spots[~petechia])
+    labelled = spots[~petechia]
+    return Tongue(canvas, mask, labelled + rng.normal(0, 0.12, (len(labelled), 1, 2)))
 
 
 def stained(rng: np.random.Generator, patient: Patient) -> Tongue:
@@ -56,9 +58,9 @@ def stained(rng: np.random.Generator, patient: Patient) -> Tongue:
     near_tip = rng.random(len(centres)) < np.exp(-centres[:, 1] / 11)
     spots = dots(rng, _placed(canvas, mask, centres[near_tip], gap=1.05), (0.38, 0.62))
     # Filiform papillae are the small pale specks that a count must leave out.
-    specks = dots(rng, rng.uniform((-width, 0), (width, 36), (160, 2)), (0.1, 0.2))
+    specks = dots(rng, rng.uniform((-width, 0), (width, 36), (160, 2)), (0.1, 0.3))
     canvas.paint((170, 180, 210), canvas.spots(specks, 0.3) * mask)
-    canvas.paint((206, 168, 188), canvas.spots(spots, 0.4))
+    canvas.paint((206, 168, 188), canvas.spots(spots, 0.25))
     _gloss(canvas, mask)
     _ruler(canvas)
     return Tongue(canvas, mask, spots)
