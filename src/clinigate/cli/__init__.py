@@ -45,6 +45,11 @@ def _explain(error: Exception) -> ClinigateError:
         return error
     if isinstance(error, _PATH_ERRORS) and error.filename:
         return InputError(f"{error.filename}: {error.strerror}.")
+    if isinstance(error, ImportError) and "libGL" in str(error):
+        return ClinigateError(
+            "OpenMMLab's packages installed OpenCV's desktop build, which needs libGL. Replace it: "
+            "pip install --force-reinstall --no-deps opencv-python-headless"
+        )
     return ClinigateError(
         f"{type(error).__name__}: {error}\nSet CLINIGATE_DEBUG=1 to see where this arose."
     )

@@ -86,14 +86,13 @@ class Bundle:
         Give the whole manifest, so that a seen image marks all of its patient's images and copies.
         A group that any part of the upstream model saw is new to no member.
         """
-        keys = pd.Series(seen_keys(table), index=table.index)
         shared = set(self.spec.threshold_seen) | (self.upstream.seen if self.upstream else set())
-        return pd.DataFrame(
-            {
-                number: ~table["group"].isin(table["group"][keys.isin(shared | set(member.seen))])
-                for number, member in enumerate(self.spec.members)
-            }
-        )
+        members = enumerate(self.spec.members)
+        return pd.DataFrame({i: ~_linked(table, shared | set(m.seen)) for i, m in members})
+
+    def seen_rows(self, table: pd.DataFrame) -> pd.Series:
+        """For each row of the whole manifest: did any part of the bundle see its group?"""
+        return _linked(table, self.seen)
 
     @property
     def seen(self) -> set[str]:
@@ -103,3 +102,7 @@ class Bundle:
 
 def seen_keys(table: pd.DataFrame) -> list[str]:
     return list(table["sha256"].str[:_SEEN_DIGITS])
+
+
+def _linked(table: pd.DataFrame, seen: set[str]) -> pd.Series:
+    return table["group"].isin(table["group"][table["sha256"].str[:_SEEN_DIGITS].isin(seen)])

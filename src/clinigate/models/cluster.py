@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,14 +20,20 @@ _RANK_TIMEOUT = timedelta(hours=2)
 _JOBS_PER_NODE = 2
 
 
-def join_ranks() -> None:
-    """Join the process group, if torchrun started this process."""
-    if "WORLD_SIZE" not in os.environ or torch.distributed.is_initialized():
+@contextmanager
+def ranks_joined() -> Iterator[None]:
+    """Be part of the process group, if torchrun started this process."""
+    if "WORLD_SIZE" not in os.environ:
+        yield
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     backend = "nccl" if torch.cuda.is_available() else "gloo"
     torch.distributed.init_process_group(backend, timeout=_RANK_TIMEOUT)
+    try:
+        yield
+    finally:
+        torch.distributed.destroy_process_group()
 
 
 def uses_ray() -> bool:

@@ -1,5 +1,7 @@
 """Where networks run, and at what precision."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,8 +14,18 @@ from torch import nn
 
 from clinigate.models.backend import Config
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
 # mmengine prints through its newest logger, and by default lists every layer on standard output.
 MMLogger.get_instance("clinigate", log_level="ERROR")
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system, and faulting it back in slows every step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 @cache

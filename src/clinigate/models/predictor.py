@@ -3,7 +3,9 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,15 +13,18 @@ from safetensors.torch import load_file
 from torch import nn
 
 from clinigate.data_contracts.manifest import Manifest
+from clinigate.errors import InputError
 from clinigate.evaluation.predictions import Prediction
 from clinigate.models.backend import Case, Config, Photo, backend_for
 from clinigate.models.bundle import Bundle
 from clinigate.models.cases import group_cases, read_cases
+from clinigate.models.cluster import spread, uses_ray
 from clinigate.models.device import place, scope_of
 from clinigate.models.entry import Task
 
 _BATCH_PHOTOS = 16
 _BATCH_PIXELS = 8_000_000
+_CASES_PER_JOB = 32
 
 
 class Predictor:
@@ -44,7 +49,7 @@ class Predictor:
         return prepared if prepared.photos else None
 
     def predict(self, images: Manifest) -> Iterator[Prediction]:
-        return self.predict_cases(self.cases(images))
+        return self._predict_all(images, group_cases(images.table, self.bundle.spec.case), None)
 
     def predict_cases(
         self, cases: Iterable[Case], members: Sequence[int] | None = None
@@ -66,7 +71,35 @@ class Predictor:
             if members := tuple(np.flatnonzero(flags).tolist()):
                 by_members.setdefault(members, {})[row] = case_of.get(row, [row])
         for members, cases in by_members.items():
-            yield from self.predict_cases(read_cases(whole, cases), members)
+            yield from self._predict_all(whole, cases, members)
+
+    def _predict_all(
+        self, images: Manifest, cases: dict[str, list[str]], members: Sequence[int] | None
+    ) -> Iterator[Prediction]:
+        if not uses_ray():
+            return self.predict_cases(read_cases(images, cases), members)
+        items = list(cases.items())
+        parts = (dict(items[i : i + _CASES_PER_JOB]) for i in range(0, len(items), _CASES_PER_JOB))
+        jobs = ((images.take(list(chain(*part.values()))), part) for part in parts)
+        work = partial(_predict_part, self.bundle.path, self.bundle.digest, members)
+        return chain.from_iterable(spread(work, jobs))
+
+
+def _predict_part(
+    bundle: Path,
+    digest: str,
+    members: Sequence[int] | None,
+    job: tuple[Manifest, dict[str, list[str]]],
+) -> list[Prediction]:
+    return list(_worker_predictor(bundle, digest).predict_cases(read_cases(*job), members))
+
+
+@lru_cache(maxsize=1)
+def _worker_predictor(path: Path, digest: str) -> Predictor:
+    bundle = Bundle.open(path)
+    if bundle.digest != digest:
+        raise InputError(f"A node has another bundle at {path}. All must share one project folder.")
+    return Predictor(bundle)
 
 
 def load_network(task: Task, config: Config, weights: dict[str, torch.Tensor]) -> nn.Module:

@@ -18,7 +18,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from clinigate.models.backend import Config, Setup
-from clinigate.models.device import device, mixed_precision, place
+from clinigate.models.device import device, keep_freed_memory, mixed_precision, place
 from clinigate.models.hooks import History, KeepBest, Resume, SeedEachStep, ShowProgress
 from clinigate.models.recipe import schedule_of
 
@@ -62,6 +62,7 @@ def fit(
 ) -> History:
     """Train `setup.network`, resuming from `state_file`. Only the first rank gets the weights."""
     schedule = schedule_of(config, samples=len(setup.dataset))  # type: ignore[arg-type]
+    keep_freed_memory()
     history = History()
     progress = ShowProgress(title, history)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs, progress.bar:

@@ -42,13 +42,18 @@ _LIBRARIES = {
 
 def fingerprints(project: Project) -> dict[Path, Any]:
     """What each file under build/engine would hold today, by its path below the project's root."""
+    studies = (file.parent.name for file in project.params if file.parent != project.root)
     return {
+        **{
+            _FOLDER / "studies" / f"{name}.json": _fingerprint(f"clinigate.pipelines.{name}.study")
+            for name in studies
+        },
         _FOLDER / "phantom.json": _fingerprint("clinigate.pipelines.phantom.cohort"),
         _FOLDER / "data_contracts.json": _fingerprint(f"{_STAGES}.prepare"),
         _FOLDER / "evaluation.json": _fingerprint(f"{_STAGES}.evaluate"),
         **{
             _FOLDER / "models" / f"{name}.json": {
-                **training_fingerprint(model),
+                **training_fingerprint(project, model),
                 "recipe": _recipe_digest(project.root / model.entry.recipe),
             }
             for name, model in project.models.items()
@@ -56,12 +61,9 @@ def fingerprints(project: Project) -> dict[Path, Any]:
     }
 
 
-def training_fingerprint(model: Model) -> dict[str, Any]:
-    # An upstream segmenter or screen runs inside this model's stage too.
-    backends = [model.entry.task]
-    if model.entry.upstream != NO_UPSTREAM:
-        backends += ["segmentation", "classification"]
-    return _fingerprint(f"{_STAGES}.train", *(f"clinigate.models.{task}" for task in backends))
+def training_fingerprint(project: Project, model: Model) -> dict[str, Any]:
+    backends = (f"clinigate.models.{link.entry.task}" for link in project.chain(model))
+    return _fingerprint(f"{_STAGES}.train", *backends)
 
 
 def text(value: Any) -> str:

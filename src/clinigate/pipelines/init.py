@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from clinigate.errors import InputError, ServiceError
+from clinigate.registry.requirements import for_project
 from clinigate.storage import write_text
 
 _PACKAGE = Path(__file__).parents[1]
@@ -77,6 +78,7 @@ def _project_files(*, demo: bool) -> dict[Path, str]:
         )
     files = {name: (root / name).read_text(encoding="utf-8") for name in names}
     files[_WORKFLOW] = (_PACKAGE / "templates" / "github-workflow.yml").read_text(encoding="utf-8")
+    files[Path("requirements.txt")] = for_project()
     if not demo:
         files[Path("dvc.yaml")] = _DEMO_STAGE.sub("", files[Path("dvc.yaml")])
         files[Path("params.yaml")] = _EMPTY_PARAMS

@@ -74,6 +74,11 @@ class Model:
         return self.root / "build" / "curves" / f"{self.name}.csv"
 
     @property
+    def checkpoints(self) -> Path:
+        """Outside DVC's outputs, which are deleted before a stage runs."""
+        return self.root / ".clinigate" / "checkpoints" / self.name
+
+    @property
     def metrics(self) -> Path:
         return self.params_file.parent / "metrics" / f"{self.name}.json"
 
@@ -137,6 +142,15 @@ class Project:
         if name not in self.models:
             raise InputError(_unknown("model", name, self.models))
         return self.models[name]
+
+    def chain(self, model: Model) -> list[Model]:
+        """The model, its upstream, that one's upstream, and so on."""
+        chain = [model]
+        while (upstream := self.models.get(chain[-1].entry.upstream)) is not None:
+            if upstream in chain:
+                raise InputError(f"{model.params_file}: {upstream.name} is its own upstream.")
+            chain.append(upstream)
+        return chain
 
     def models_of(self, params_file: Path) -> list[Model]:
         """The models of one pipeline."""
