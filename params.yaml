@@ -1,4 +1,5 @@
-phantom: {seed: 0}
+# The demo: a phantom cohort, and one model for each back end. Keys: docs/pipeline.md.
+phantom: {seed: 0, patients: 500, clinics: 10}
 
 datasets:
   phantom:
@@ -12,12 +13,14 @@ models:
     target: tongue
     recipe: models/segmenter.py
     upstream: none
+    hyper: {steps: 200}
   prickles:
     dataset: phantom
     task: detection
     target: prickles
     recipe: models/prickles.py
     upstream: tongue
+    hyper: {steps: 200}
   pharynx:
     dataset: phantom
     task: classification
@@ -25,3 +28,8 @@ models:
     where: {modality: throat}
     recipe: models/classifier.py
     upstream: none
+    hyper:
+      steps: 60
+      learning_rate: 0.0001
+      trainable: 1
+      model: {encoder: convnext_atto.d2_in1k, size: 128}
