@@ -22,6 +22,10 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(pixels, size, interpolation=method)
 
 
+def generator() -> np.random.Generator:
+    return np.random.default_rng(int(uniform(0, 2**32)))
+
+
 def log_uniform(low: float, high: float) -> float:
     return math.exp(uniform(math.log(low), math.log(high)))
 
@@ -59,7 +63,7 @@ class RandomCamera:
             amount = self.strength * uniform(-1, 1)
             pixels = cv2.addWeighted(pixels, 1 - amount, blurred, amount, 0)
         if uniform() < 0.2:
-            noise = np.random.normal(0, 6 * self.strength * uniform(), pixels.shape)  # noqa: NPY002
+            noise = generator().normal(0, 6 * self.strength * uniform(), pixels.shape)
             pixels = np.clip(pixels + noise, 0, 255).astype(np.uint8)
         return results | {"img": pixels}
 

@@ -1,7 +1,6 @@
 """Build an mmdet detector, and the data that it trains on."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,8 @@ import clinigate.models.detection.augment
 import clinigate.models.detection.head  # noqa: F401
 from clinigate.data_contracts.masks import decode_rle
 from clinigate.errors import InputError
-from clinigate.models.backbone import load_pretrained
+from clinigate.models.backbone import start_weights
 from clinigate.models.backend import Config, Setup, TrainingData
-from clinigate.models.checkpoint import load_checkpoint
 from clinigate.models.detection.sizing import gives_masks
 from clinigate.models.detection.view import View, ViewSettings
 from clinigate.models.samples import PipelineDataset, Sample
@@ -47,11 +45,7 @@ def _in_float32(_module: nn.Module, _inputs: Any, outputs: Any) -> Any:
 
 def setup(config: Config, data: TrainingData) -> Setup:
     network: Any = build(config)
-    network.init_weights()
-    if config["load_from"]:
-        load_checkpoint(network, Path(config["load_from"]))
-    elif config["pretrained"]:
-        load_pretrained(network)
+    start_weights(network, config)
     pipeline = config["train_dataloader"]["dataset"]["pipeline"]
     return Setup(network, PipelineDataset(_samples(config, data), pipeline, _start), pseudo_collate)
 
