@@ -51,7 +51,7 @@ class Registered(Settings):
 class Judged(Settings):
     kind: Literal["judged"] = "judged"
     decision: Decision
-    run: str
+    run: str = ""  # the MLflow run that holds its report
     experiment: bool = False  # counts as an attempt, and is no ground for promotion
     # SHA-256 of the project's files that lie beside an embedded registry
     watched: dict[str, str] = Field(default_factory=dict)
