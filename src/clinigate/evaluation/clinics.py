@@ -1,0 +1,96 @@
+"""What several clinics say about a new one, and whether the clinic gives the label away."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit, stdtrit
+
+from clinigate.evaluation.catalog import Metric
+from clinigate.evaluation.intervals import Estimate, step_of
+from clinigate.evaluation.measures import Cohort
+from clinigate.evaluation.ranking import delong
+from clinigate.evaluation.slices import BLANK, POOL
+
+CLINICS_FOR_A_RANGE = 5
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class AcrossClinics:
+    clinics: int  # that have a value of their own
+    worst: str | None
+    summary: Estimate
+    new_clinic: Estimate  # its `low` and `high` are the 95% prediction interval
+
+    def to_dict(self) -> dict[str, Any]:
+        ranges = {"summary": self.summary.to_dict(), "new_clinic": self.new_clinic.to_dict()}
+        return {"clinics": self.clinics, "worst": self.worst} | ranges
+
+
+def across_clinics(estimates: Mapping[str, Estimate], metric: Metric) -> AcrossClinics:
+    """A random-effects summary on the logit or log scale, as Snell et al. (2018) advise.
+
+    The variance between clinics is by REML, the summary's interval is Hartung and Knapp's, and the
+    range at a new clinic is that of Higgins, Thompson and Spiegelhalter (2009).
+    """
+    usable = {name: each for name, each in estimates.items() if not np.isnan(each.low)}
+    clinics, size = len(usable.keys() - {POOL, BLANK}), len(usable)
+    badness = {"higher": np.negative, "lower": np.positive, "neither": np.abs}[metric.better]
+    worst = max(usable, key=lambda name: badness(usable[name].value), default=None)
+    few = Estimate(reason=f"needs {CLINICS_FOR_A_RANGE} clinics with a value, and has {clinics}")
+    if clinics < 2:
+        return AcrossClinics(clinics, worst, Estimate(reason="needs two clinics with a value"), few)
+    effects, within, back = _transformed(list(usable.values()))
+    between = effects.var()
+    for _ in range(200):
+        weights = 1 / (within + between)
+        centre = np.average(effects, weights=weights)
+        excess = np.average((effects - centre) ** 2 - within, weights=weights**2)
+        between = max(excess + 1 / weights.sum(), 0)
+    variance = max(weights @ (effects - centre) ** 2 / (size - 1), 1) / weights.sum()
+
+    def interval(variance: float, freedom: int) -> Estimate:
+        reach = stdtrit(freedom, 0.975) * np.sqrt(variance)
+        value, low, high = map(float, back(centre + np.array([0, -reach, reach])))
+        return Estimate(value, low, high, method="random effects", grain=0)
+
+    new = interval(variance + between, size - 2) if clinics >= CLINICS_FOR_A_RANGE else few
+    return AcrossClinics(clinics, worst, interval(variance, size - 1), new)
+
+
+def clinic_alone(clinics: pd.Series, labels: np.ndarray, cohort: Cohort) -> float:
+    """The cross-validated AUROC of a guess from each clinic's share of each class."""
+    codes, folds = pd.factorize(clinics.iloc[cohort.rows])[0] + 1, cohort.patients % _FOLDS
+    labels, aurocs = labels[cohort.rows], []
+    for fold in range(_FOLDS):
+        held = folds == fold
+        for true in (labels == label for label in np.unique(labels) if held.any() > held.all()):
+            cases = np.bincount(codes, ~held)
+            shares = (np.bincount(codes, true & ~held) + true[~held].mean()) / (cases + 1)
+            rows = Cohort.of(np.arange(held.sum()))
+            aurocs.append(delong(shares[codes[held]], true[held], rows).value)
+    return float(pd.Series(aurocs, dtype=float).mean())
+
+
+def _transformed(
+    estimates: list[Estimate],
+) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Effects, their variances, and the way back. Half a count keeps perfect scores finite."""
+    floor, ceiling = estimates[0].bounds
+    values = np.array([each.value for each in estimates])
+    if floor == -inf:
+        return values, np.square([each.se or each.grain for each in estimates]), np.positive
+    if ceiling == inf:
+        steps = np.array([step_of(each.value, each.se, each.grain) for each in estimates])
+        return np.log(values + steps / 2), 1 / (values / steps + 0.5), np.exp
+    span = ceiling - floor
+    shares = (values - floor) / span
+    sizes = 1 / np.array(
+        [step_of(p * (1 - p), e.se / span, e.grain) for p, e in zip(shares, estimates, strict=True)]
+    )
+    hits, misses = shares * sizes + 0.5, (1 - shares) * sizes + 0.5
+    return logit(hits / (sizes + 1)), 1 / hits + 1 / misses, lambda x: floor + span * expit(x)

@@ -1,0 +1,108 @@
+"""The truth for `evaluate`, from a table, masks, annotations or a dataset, as a manifest."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from clinigate.data_contracts.check import check
+from clinigate.data_contracts.findings import some
+from clinigate.data_contracts.formats import LabelledImage, format_of, read_labelled
+from clinigate.data_contracts.images import find_files, is_image
+from clinigate.data_contracts.layout import infer_contract
+from clinigate.data_contracts.layout_sources import annotation_files, mask_folders
+from clinigate.data_contracts.manifest import Annotation, Manifest
+from clinigate.data_contracts.masks import outline_rle
+from clinigate.data_contracts.rows import photo_files, read_rows
+from clinigate.data_contracts.tables import header
+from clinigate.errors import InputError
+from clinigate.evaluation.answers import Answers
+from clinigate.evaluation.coco import read_json
+from clinigate.evaluation.mask_folders import mask_truth
+
+TARGET = "truth"
+
+
+def folder_labels(folder: Path) -> pd.DataFrame:
+    """A row for each image of class folders, or of a folder with a table. No image is opened."""
+    files = find_files(folder)
+    contract = infer_contract(folder, files)
+    rows, _ = read_rows(folder, contract, photo_files(contract, files))
+    return rows.drop(columns="_row", errors="ignore").reset_index()
+
+
+def annotated(
+    path: Path, target: str | None, *, outlines: bool, model: Answers | None
+) -> tuple[Manifest, str]:
+    """Masks or objects. A `model` that names its classes lends the names to bare mask values."""
+    files = find_files(path) if path.is_dir() else []
+    pictures = list(filter(is_image, files))
+    if pictures and (mask_folders(path, pictures) or annotation_files(path, files, pictures)):
+        return _dataset(path, target, model)
+    if pictures:
+        return mask_truth(path, pictures, TARGET, model.classes if model else ()), TARGET
+    candidates = [path / name for name in files] if path.is_dir() else [path]
+    form = next(filter(None, map(format_of, candidates)), None)
+    if form in (None, "yolo") and path.suffix.lower() != ".json":
+        raise InputError(
+            f"{path} holds no masks, and no COCO, VOC, CVAT or LabelMe annotations. "
+            "For YOLO labels, give the folder that holds the images too."
+        )
+    form = form or "coco"
+    listed = category_names(path).values() if form == "coco" and path.is_file() else []
+    return shapes_truth(read_labelled(form, path), list(listed), path, outlines=outlines), TARGET
+
+
+def category_names(path: Path) -> dict[str, str]:
+    """A COCO file's class names, by id."""
+    try:
+        return {str(c["id"]): str(c["name"]).strip() for c in read_json(path)["categories"]}
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a COCO annotation file: it has no categories.") from error
+
+
+def shapes_truth(
+    images: list[LabelledImage], classes: Sequence[str], source: Path, *, outlines: bool
+) -> Manifest:
+    shapes = [shape for image in images for shape in image.shapes]
+    kind = "instances" if any(shape.outline for shape in shapes) else "boxes"
+    rows = []
+    for image in images:
+        if any(s.box[0] == s.box[2] or s.box[1] == s.box[3] for s in image.shapes):
+            raise InputError(
+                f"{source}: {image.name} has a box of no size, which nothing can match."
+            )
+        if outlines and kind == "instances" and not image.size:
+            raise InputError(f"{source} does not give the width and height of {image.name}.")
+        width, height = image.size or (0, 0)
+        cell = [
+            {"label": s.label, "box": s.box, "crowd": s.crowd}
+            | ({"rle": outline_rle(s.outline, width, height)} if outlines and s.outline else {})
+            for s in image.shapes
+        ]
+        rows.append((image.name, json.dumps({"shapes": cell}), width, height))
+    table = pd.DataFrame(rows, columns=["id", TARGET, "width", "height"]).set_index("id")
+    if table.index.has_duplicates:
+        raise InputError(
+            f"{source} lists {some(list(table.index[table.index.duplicated()]))} twice."
+        )
+    names = tuple(sorted({*classes, *(shape.label for shape in shapes)}))
+    return Manifest(source.parent, table.sort_index(), {TARGET: Annotation(kind, names)})  # type: ignore[arg-type]
+
+
+def _dataset(path: Path, target: str | None, model: Answers | None) -> tuple[Manifest, str]:
+    manifest = check(path).manifest
+    known = manifest.annotations
+    named = [name for name in known if model and set(known[name].classes) == set(model.classes)]
+    chosen = [header(target)] if target else named or list(known)
+    if len(chosen) != 1 or chosen[0] not in known:
+        raise InputError(f"Say with --target which annotation of {path}: {', '.join(known)}.")
+    table = manifest.table
+    if len(unusable := table.index[table["excluded"].notna()]):
+        raise InputError(
+            f"{path} has images that cannot be used: {some(list(unusable))}. "
+            "`clinigate check` says why."
+        )
+    return replace(manifest, table=table[table[chosen[0]].notna()]), chosen[0]
