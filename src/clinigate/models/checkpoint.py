@@ -1,10 +1,8 @@
 """Start a network from a checkpoint that the user supplies, without running any code in it."""
 
 from pathlib import Path
-from pickle import UnpicklingError
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -42,7 +40,7 @@ def _read(path: Path) -> dict[str, Tensor]:
         if path.suffix == ".safetensors":
             return load_file(path)
         saved = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, EOFError, RuntimeError, UnpicklingError, SafetensorError) as error:
+    except Exception as error:  # a damaged pickle raises many unrelated types
         raise InputError(
             f"`load_from` names {path}, which cannot be read as plain weights. A file that holds "
             "other Python objects is refused, since loading it could run code. If you trust it, "
