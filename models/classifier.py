@@ -1,12 +1,21 @@
-# The default classifier: a head on four depths of a small self-supervised transformer (DINOv2),
-# fitted while the encoder is frozen, then a short spell of fine-tuning.
+"""The default classifier: a head on four depths of a small DINOv2, then brief fine-tuning."""
+
 default_scope = "mmengine"
 
-model = dict(encoder="vit_small_patch14_dinov2.lvd142m", size=224, stages=4, images=8)
+model = dict(
+    encoder="vit_small_patch14_dinov2.lvd142m",
+    size=224,
+    stages=4,
+    grid=1,
+    images=8,
+    pooling="mean",
+    hidden=[],
+)
 augment = dict(rotate=10, zoom=(0.9, 1.25), shift=0.05, mirror=True, brightness=0.1, contrast=0.1)
 auxiliary = None
 label_noise = 0
 
+# The head is first fitted on frozen features. Then it trains with the last quarter of the encoder.
 head_penalty = 0.1
 trainable = 0.25
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from clinigate.errors import InputError, ServiceError
-from clinigate.models.backbone import TimmBackbone, load_pretrained
+from clinigate.models.backbone import TimmBackbone, timm_model
 from clinigate.models.classification.design import Architecture, Taps
 
 # Channels, and the mean and deviation of the pixels that the ImageNet weights expect.
@@ -75,8 +75,8 @@ class Encoder(nn.Module):
         return [maps] if isinstance(maps, Tensor) else list(maps)
 
     def load_pretrained(self) -> None:
-        if self.name not in _TORCHVISION:
-            load_pretrained(self.body)
+        if isinstance(self.body, TimmBackbone):
+            self.body.encoder = timm_model(self.name, pretrained=True, **self.body.options)
             return
         try:
             self.body = _torchvision_body(self.name, weights="IMAGENET1K_V1")

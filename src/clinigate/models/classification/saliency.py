@@ -1,6 +1,7 @@
 """Grad-CAM (Selvaraju et al., ICCV 2017) of a classifier bundle, for each photo of a case."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -11,9 +12,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from clinigate.errors import InputError
+from clinigate.evaluation.classification import decide
 from clinigate.models.backend import Case, Photo
-from clinigate.models.classification.design import Design, design_of
-from clinigate.models.classification.inputs import case_inputs, choose_photos, lacking, window
+from clinigate.models.bundle import BundleSpec
+from clinigate.models.classification import predict
+from clinigate.models.classification.design import design_of
+from clinigate.models.classification.inputs import case_inputs, choose_photos, window
 from clinigate.models.classification.network import Classifier, Stream
 from clinigate.models.device import mixed_precision
 from clinigate.models.pixels import resize
@@ -22,23 +26,39 @@ from clinigate.models.predictor import Predictor
 _FINEST_STRIDE = 8
 
 
+@dataclass(frozen=True)
+class Explanation:
+    predicted: int  # index into the classes
+    heats: dict[str, np.ndarray]  # by photo: from 0 to 1, at full size
+
+
 def grad_cam(predictor: Predictor, case: Case) -> dict[str, np.ndarray]:
-    """A heat map from 0 to 1, at full size, for each photo that the model's answer rests on."""
+    """The heat map of each photo that the model's answer rests on."""
+    spec = classifier_spec(predictor)
+    prepared = predictor.prepare(case)
+    found = explain(spec, predictor.networks, prepared) if prepared else None
+    return found.heats if found else {}
+
+
+def classifier_spec(predictor: Predictor) -> BundleSpec:
     spec = predictor.bundle.spec
     if spec.task != "classification":
         raise InputError(f"Saliency needs a classifier, and this is a {spec.task} model.")
-    prepared = predictor.prepare(case)
-    return heat_maps(predictor.networks, design_of(spec.config), prepared) if prepared else {}
+    return spec
 
 
 def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return show_cam_on_image(pixels / np.float32(255), heat, use_rgb=True, image_weight=0.6)
 
 
-def heat_maps(networks: Sequence[nn.Module], design: Design, case: Case) -> dict[str, np.ndarray]:
+def explain(spec: BundleSpec, networks: Sequence[nn.Module], case: Case) -> Explanation | None:
+    """What speaks for the predicted class, in a case that the upstream model has been through."""
+    (answer,) = predict(spec.config, networks, [case], spec.threshold)
+    if answer.scores is None:
+        return None
+    predicted = int(decide(answer.scores[None], spec.threshold)[0])
+    design = design_of(spec.config)
     streams = choose_photos(case, design)
-    if lacking(streams, design):
-        return {}
     members = cast(Sequence[Classifier], networks)
     inputs = members[0].data_preprocessor(case_inputs(streams, design))
     with torch.no_grad(), mixed_precision(enabled=design.bf16):
@@ -47,9 +67,12 @@ def heat_maps(networks: Sequence[nn.Module], design: Design, case: Case) -> dict
     for number, photos in enumerate(streams):
         heads = _Heads(members, maps, inputs["counts"], number)
         with GradCAM(heads, [heads.tap]) as cam:
-            found = cam(inputs["images"][number], targets=[_margin])
+            found = cam(inputs["images"][number], targets=[lambda x: x[predicted] - x.mean()])
         heats |= {photo.sha256: heat for photo, heat in zip(photos, found, strict=True)}
-    return {p.id: _on_photo(heats[p.sha256], p) for p in case.photos if p.sha256 in heats}
+    used = (photo for photo in case.photos if photo.sha256 in heats)
+    return Explanation(
+        predicted, {photo.id: _on_photo(heats[photo.sha256], photo) for photo in used}
+    )
 
 
 def _feature_map(stream: Stream, images: Tensor) -> Tensor:
@@ -87,11 +110,6 @@ class _Heads(nn.Module):
             features = [stream.shrink(m) for stream, m in zip(member.streams, maps, strict=True)]
             logits.append(member.decide(member.pool(features, self.counts))[:, : member.classes])
         return torch.stack(logits).mean(0)
-
-
-def _margin(logits: Tensor) -> Tensor:
-    """For the positive class of two, or else the likeliest class."""
-    return (logits[1] if len(logits) == 2 else logits.max()) - logits.mean()
 
 
 def _on_photo(heat: np.ndarray, photo: Photo) -> np.ndarray:
