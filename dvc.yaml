@@ -45,7 +45,8 @@ stages:
       outs:
         - build/bundles/${key}
         - build/predictions/${key}
-        - build/curves/${key}.csv
+      plots:
+        - build/curves/${key}.csv: {x: step, y: loss}
 
   evaluate:
     foreach: ${models}
@@ -56,8 +57,9 @@ stages:
         - build/predictions/${key}
         - evaluation/${key}.yaml
         - build/engine/evaluation.json
-      outs:
-        - build/plots/${key}
+      plots:
+        - build/plots/${key}/curve.csv: {x: false_positives, y: sensitivity}
+        - build/plots/${key}/slices.csv: {template: bar_horizontal, x: value, y: slice}
       metrics:
         - metrics/${key}.json: {cache: false}
 

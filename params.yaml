@@ -13,7 +13,7 @@ models:
     target: tongue
     recipe: models/segmenter.py
     upstream: none
-    hyper: {steps: 200}
+    hyper: {steps: 250, size: 128}
   prickles:
     dataset: phantom
     task: detection

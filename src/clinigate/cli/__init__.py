@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from clinigate.cli import check, evaluate, predict, project, registry, stage, studies
+from clinigate.cli import check, evaluate, predict, project, registry, saliency, stage, studies
 from clinigate.errors import ClinigateError, InputError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (project, check, evaluate, predict, registry, studies):
+for commands in (project, check, evaluate, predict, registry, saliency, studies):
     app.add_typer(commands.app)
 app.add_typer(stage.app, name="stage")
 

@@ -16,7 +16,7 @@ from clinigate.data_contracts.layout import root_of
 from clinigate.data_contracts.splits import split
 from clinigate.errors import InputError
 from clinigate.evaluation.draft import draft_policy
-from clinigate.models.entry import NAME_PATTERN, NO_UPSTREAM
+from clinigate.models.entry import NAME_PATTERN, NO_UPSTREAM, Task
 from clinigate.pipelines.init import dvc
 from clinigate.pipelines.project import PARAMS, Project
 from clinigate.storage import write_text
@@ -29,7 +29,7 @@ _RECIPES = {
 
 
 def add(
-    project: Project, name: str, path: Path, task: str, *, accept: bool, **columns: str | None
+    project: Project, name: str, path: Path, task: Task, *, accept: bool, **columns: str | None
 ) -> None:
     """`columns` are `label`, `patient` and `clinic`, where the user names them."""
     if accept and name in project.datasets:
@@ -44,7 +44,8 @@ def add(
     draft = draft_contract(path, task, accept_exclusions=accept, **columns)
     with tempfile.TemporaryDirectory() as scratch:
         trial = split(draft.result.manifest, draft.split, Path(scratch, "ledger.csv"))
-    policy_text = draft_policy(task, trial, draft.target)
+    tested = trial.usable(draft.target, {"subset": ["test"]})
+    policy_text = draft_policy(task, tested, draft.target)
     data = _track(project, name, source)
     write_text(project.root / contract, draft.text)
     write_text(project.root / policy, policy_text)
@@ -105,7 +106,7 @@ def _track(project: Project, name: str, source: Path) -> Path:
     return relative
 
 
-def _enter(project: Project, name: str, task: str, data: Path, draft: Draft) -> None:
+def _enter(project: Project, name: str, task: Task, data: Path, draft: Draft) -> None:
     """Add to params.yaml, keeping the user's comments and order."""
     split_settings = draft.split.model_dump(include={"by", "test", "validation"})
     entries: dict[str, Any] = {

@@ -39,4 +39,5 @@ def train(model: Model, upstream: Model | None, *, engine: str) -> None:
             task=bundle.spec.task,
             classes=bundle.spec.classes,
             threshold=bundle.spec.threshold,
+            case=bundle.spec.case,
         )
