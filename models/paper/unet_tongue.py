@@ -42,7 +42,7 @@ train_dataloader = dict(
                 shear=10,
                 zoom=(0.8, 1.25),
             ),
-            dict(type="PhotoMetricDistortion", saturation_range=(1, 1), hue_delta=0),
+            dict(type="PhotoMetricDistortion", saturation_range=(1, 1), hue_delta=1),  # intensity
             dict(type="PackSegInputs"),
         ]
     ),

@@ -74,7 +74,7 @@ class PipelineDataset(Dataset[Any]):
         # Stock pipelines begin by reading files, which the manifest has done.
         steps = [step for step in pipeline if not step["type"].split(".")[-1].startswith("Load")]
         try:
-            self.transforms = Compose(steps)
+            self.transforms = Compose(_with_pairs(steps))
         except (KeyError, TypeError, AssertionError) as error:
             raise InputError(f"The recipe's pipeline cannot be built: {error}") from error
         self.store = SampleStore(samples)
@@ -87,3 +87,13 @@ class PipelineDataset(Dataset[Any]):
 
     def __getitem__(self, index: int) -> Any:
         return self.transforms(self.start(self.store[index]))
+
+
+def _with_pairs(value: Any) -> Any:
+    """JSON has no tuples, and stock transforms insist on them for sizes and ranges."""
+    if isinstance(value, dict):
+        return {key: item if key == "prob" else _with_pairs(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    pair = len(value) == 2 and all(isinstance(item, int | float) for item in value)
+    return tuple(value) if pair else [_with_pairs(item) for item in value]
