@@ -70,6 +70,11 @@ class Detection:
         hits, true, called = self.counts
         return (true + called - 2 * hits).sum(axis=1)
 
+    @property
+    def objects(self) -> np.ndarray:
+        """(rows, 2): the true and the predicted number."""
+        return np.column_stack([self.truths.sum(axis=1), self.counts.called.sum(axis=1)])
+
     @cached_property
     def counts(self) -> Counts:
         """At the threshold, for each image and class."""

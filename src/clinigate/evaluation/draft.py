@@ -32,8 +32,10 @@ _CORRELATION = 0.7  # of two versions' results on the same patients
 
 
 def draft_policy(task: Task, manifest: Manifest, target: str) -> str:
-    """Commented YAML for a model that will be judged on the rows of `manifest`."""
-    table, aim, metric = manifest.table, _AIMS[task], KEY_METRICS[task][0]
+    """Commented YAML that fits the manifest's test set; without one, all its labelled rows."""
+    table, aim, metric = manifest.usable(target).table, _AIMS[task], KEY_METRICS[task][0]
+    if "subset" in table and (table["subset"] == "test").any():
+        table = table[table["subset"] == "test"]
     se, grain = _expected(task, table, target)
     reachable = _reachable(aim, metric, se, grain)
     limit = min(max(floor(reachable * 20) / 20, aim.least), aim.most)
@@ -51,8 +53,8 @@ def draft_policy(task: Task, manifest: Manifest, target: str) -> str:
             if _reachable(aim, metric, se / sqrt(times), grain / times) >= aim.least
         )
         lines += [
-            f"# That is too few to count on: it takes about {max(needed, MIN_PATIENTS)}. Add patients,",
-            "# or set `evidence: out_of_fold` in params.yaml.",
+            f"# That is too few to count on: it takes about {max(needed, MIN_PATIENTS)}.",
+            "# Add patients, or set `evidence: out_of_fold` in params.yaml.",
         ]
     lines += ["promote: auto # or manual", f"slices: {{{', '.join(_slices(table))}}}"]
     if task == "detection":

@@ -26,6 +26,13 @@ class Matching(Settings):
             raise ValueError("`distance` applies only with `by: centre`")
         return self
 
+    @classmethod
+    def read(cls, text: str) -> "Matching":
+        """From an option such as `iou:0.3` or `centre:5`."""
+        by, _, limit = text.partition(":")
+        values = {"by": by} | ({"distance" if by == "centre" else "iou": limit} if limit else {})
+        return parse(cls, values, source=f"--matching {text}")
+
     def describe(self, *, masks: bool) -> str:
         if self.by != "centre":
             return f"{'mask' if masks else 'box'} IoU ≥ {self.iou:g}"

@@ -103,6 +103,7 @@ class Evaluation:
     rules: list[Judgement]
     # For the report alone; they are of single patients.
     rows: pd.DataFrame = field(repr=False)
+    object_counts: np.ndarray | None = field(repr=False)  # (rows, 2): true and predicted
     worst_cases: Callable[[], list[tuple[np.ndarray | None, str]]] = field(repr=False)
 
     @property

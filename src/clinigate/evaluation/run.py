@@ -49,12 +49,13 @@ def evaluate_run(
     policy: Policy | None,
     baselines: Sequence[Baseline] = (),
     columns: Sequence[str] = (),
+    matching: Matching | None = None,
 ) -> Evaluation:
     """Score every row of `manifest`, sliced by clinic, by `columns` and as the policy says."""
     if manifest.table.empty:
         raise InputError("There is no labelled case to evaluate on.")
     answers, table = _read(predictions), manifest.table
-    matching = policy.matching if policy else Matching()
+    matching = matching or (policy.matching if policy else Matching())
     parts = _parts(table, policy, columns)
     model = _Model.of("model", answers, manifest, target, matching)
     rivals = [_rival(each, answers, manifest, target, matching) for each in baselines]
@@ -98,6 +99,7 @@ def evaluate_run(
         policy=policy,
         rules=[],
         rows=table,
+        object_counts=None if isinstance(scorer, Classification) else scorer.objects,
         worst_cases=partial(worst_cases, scorer, answers, manifest, target),
     )
     return replace(evaluation, rules=judge(evaluation, policy)) if policy else evaluation

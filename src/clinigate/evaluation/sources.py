@@ -1,9 +1,7 @@
 """Anyone's predictions, read from whatever holds them and named as the truth names its cases."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +26,7 @@ def own_predictions(source: Source) -> Answers | None:
     return read_predictions(folder) if is_written(folder) else None
 
 
-def coco_answers(path: Path, truth: Path, ids: pd.Index, annotation: Annotation) -> Answers:
+def coco_answers(path: Path, truth: Path, annotation: Annotation) -> Answers:
     """A list of results, whose ids are the truth's; or a whole COCO file, with its own."""
     content = read_json(path)
     whole = isinstance(content, dict) and "images" in content and "categories" in content
@@ -44,7 +42,7 @@ def coco_answers(path: Path, truth: Path, ids: pd.Index, annotation: Annotation)
     names = category_names(listing)
     classes = tuple(dict.fromkeys(names.values())) or annotation.classes
     labels = {number: classes.index(name) for number, name in names.items()}
-    files = _file_names(content if whole else read_json(truth), listing)
+    files = image_names(listing)
     place = {name: at for at, name in enumerate(dict.fromkeys(files.values()))}
     images = place | {number: place[name] for number, name in files.items()}
     objects = results_by_image(results, images, labels, len(place), path)
@@ -82,9 +80,10 @@ def linked(names: pd.Index, ids: pd.Index, source: object) -> pd.Index:
     return pd.Index(result, dtype="str")
 
 
-def _file_names(content: dict[str, Any], source: Path) -> dict[str, str]:
-    images: Iterable[dict[str, Any]] = content["images"]
+def image_names(path: Path) -> dict[str, str]:
+    """A COCO file's image names, by id."""
     try:
+        images = read_json(path)["images"]
         return {str(image["id"]): image.get("file_name", str(image["id"])) for image in images}
     except (KeyError, TypeError) as error:
-        raise InputError(f"{source}: each of its images needs an id.") from error
+        raise InputError(f"{path} is not a COCO file: it needs images, each with an id.") from error
