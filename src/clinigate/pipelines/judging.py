@@ -108,8 +108,10 @@ class Trial:
         if commit := subprocess.run(head, cwd=model.root, capture_output=True, text=True).stdout:
             tags["mlflow.source.git.commit"] = commit.strip()
         training = Training(params, tags, read_curves(model.curves))
+        used = self.manifest.usable(model.entry.target, model.entry.where).table
+        modalities = sorted(used["modality"].dropna().unique()) if "modality" in used else []
         with tempfile.TemporaryDirectory() as scratch:
-            package(bundle, Path(scratch))
+            package(bundle, Path(scratch), modalities)
             return self.registry.register(model.name, Path(scratch), bundle.digest, training)
 
     def _judge(
@@ -175,9 +177,8 @@ class Trial:
             out.print(f"Scoring version {version} of {self.model.name} on today's test set.")
             spec = bundle.spec
             found = Predictor(bundle).predict_held_out(self.cases, self.manifest)
-            write_predictions(
-                found, folder, task=spec.task, classes=spec.classes, threshold=spec.threshold
-            )
+            about = spec.model_dump(include={"task", "classes", "threshold", "case"})
+            write_predictions(found, folder, **about)
 
         return self._cached(bundle, predict)
 

@@ -55,6 +55,8 @@ class Display:
 
 class Registry:
     def __init__(self, root: Path) -> None:
+        for variable, value in _CLIENT_DEFAULTS.items():
+            os.environ.setdefault(variable, value)
         self.root = root
         self.cache = root / ".clinigate"
         self._uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{embedded.DATABASE}"
@@ -200,8 +202,6 @@ class Registry:
     @contextmanager
     def _session(self) -> Iterator["MlflowClient"]:
         """MLflow's client, with its errors made ours and cleared of passwords."""
-        for variable, value in _CLIENT_DEFAULTS.items():
-            os.environ.setdefault(variable, value)
         from mlflow.exceptions import MlflowException
         from requests import RequestException
         from sqlalchemy.exc import SQLAlchemyError

@@ -17,13 +17,14 @@ from clinigate.registry import replay, requirements, serving
 from clinigate.registry.seal import BUNDLE_FOLDER
 from clinigate.storage import write_json, write_text
 
+_REPLAY = "data/replay"
 _CODE = "code/clinigate.zip"
 
 
-def package(bundle: Bundle, folder: Path) -> None:
+def package(bundle: Bundle, folder: Path, modalities: list[str]) -> None:
     """Write the model, then load it as a user would and replay its stored input."""
     shutil.copytree(bundle.path, folder / BUNDLE_FOLDER, copy_function=shutil.copyfile)
-    replay.store(Predictor(bundle), folder / "data" / "replay")
+    replay.store(Predictor(bundle), folder / _REPLAY, modalities or [None])
     _zip_source(folder / _CODE)
     _write_environment(folder)
     spec = bundle.spec
@@ -45,12 +46,9 @@ def package(bundle: Bundle, folder: Path) -> None:
         loaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
     finally:
         sys.path[:] = search_path
-    request = {"image": [(folder / "data" / "replay" / replay.PICTURE).read_bytes()]}
-    if spec.case:
-        request["case"] = ["replay"]
-    if "modality" in spec.where:
-        request["modality"] = spec.where["modality"][:1]
-    loaded.predict(pd.DataFrame(request))
+    picture = (folder / _REPLAY / replay.PICTURE).read_bytes()
+    request = pd.DataFrame({"image": picture, "modality": modalities or [None]})
+    loaded.predict(request.assign(case="replay") if spec.case else request)
 
 
 def _zip_source(path: Path) -> None:
