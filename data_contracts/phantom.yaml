@@ -14,6 +14,11 @@ columns:
   mm_per_pixel: {min: 0.005, max: 1}
   prop: {min: 0, max: 100}
 
+timing:
+  - {between: [xray, tongue], max_days: 1}
+  - {between: [tongue, tongue], min_days: 2}
+  - {between: [xray, xray], min_days: 2}
+
 annotations:
   tongue: {format: masks, path: masks, classes: [tongue], where: {modality: [tongue, stained]}}
   prickles: {format: coco, path: prickles.json, classes: [prickle], where: {modality: tongue}}

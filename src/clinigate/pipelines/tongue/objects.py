@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pandas as pd
 from scipy.ndimage import find_objects
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
+
+from clinigate.data_contracts.manifest import Objects
 
 _COLUMNS = ["x", "y", "area", "diameter", "aspect_ratio", "circularity", "solidity"]
 _DISC = np.exp(2j * np.pi * np.arange(16) / 16).view(float).reshape(-1, 2)
@@ -21,6 +21,12 @@ class Found:
     @property
     def centres(self) -> np.ndarray:
         return self.table[["x", "y"]].to_numpy(float)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """The square around a disc of each object's area."""
+        radii = self.table[["diameter"]].to_numpy(float) / 2
+        return np.hstack([self.centres - radii, self.centres + radii])
 
 
 def of_instances(instances: np.ndarray) -> Found:
@@ -37,7 +43,7 @@ def of_instances(instances: np.ndarray) -> Found:
 
 def of_boxes(boxes: np.ndarray) -> Found:
     """Measure the ellipse that fills each box."""
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    centres, sides = centres_of(boxes), boxes[:, 2:] - boxes[:, :2]
     table = pd.DataFrame(centres, columns=["x", "y"]).assign(
         area=np.pi / 4 * sides.prod(axis=1),
         diameter=np.sqrt(sides.prod(axis=1)),
@@ -46,11 +52,13 @@ def of_boxes(boxes: np.ndarray) -> Found:
     return Found(table, list(centres[:, None] + sides[:, None] / 2 * _DISC))
 
 
-def pair(truth: Found, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Indices of the most one-to-one pairs in which a centre is within a true object's radius."""
-    near = cdist(truth.centres, centres) <= truth.table[["diameter"]].to_numpy() / 2
-    true, found = linear_sum_assignment(near, maximize=True)
-    return true[near[true, found]], found[near[true, found]]
+def as_objects(boxes: np.ndarray) -> Objects:
+    """Boxes of one class and equal score, for matching."""
+    return Objects(boxes, np.zeros(len(boxes), int), np.ones(len(boxes)))
+
+
+def centres_of(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
 
 
 def _shape(mask: np.ndarray, corner: tuple[int, int]) -> tuple[list[float], np.ndarray]:

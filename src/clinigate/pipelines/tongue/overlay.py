@@ -15,6 +15,7 @@ Colour = tuple[int, int, int]
 WHITE = (255, 255, 255)
 AGREED, MODEL_ONLY, TRUTH_ONLY = (60, 230, 60), (0, 235, 255), (255, 90, 220)
 _REGION_COLOURS = [(255, 230, 0), (255, 140, 0), (170, 255, 140)]
+_PAGE_SIDE = 640
 _SHIFT = 4  # OpenCV takes sub-pixel positions as integers with this many fractional bits
 
 
@@ -35,15 +36,23 @@ def draw_regions(
     zoom = picture.shape[1] / prediction.region.shape[1]
     lines = [np.array([(0, 0), (0, tongue.length)])]
     lines += _zone_borders(tongue, settings.partition) if tongue.is_whole else []
-    draw_lines(picture, (tongue.to_photo(line) * zoom for line in lines), WHITE, closed=False)
+    _draw_lines(picture, (tongue.to_photo(line) * zoom for line in lines), WHITE, closed=False)
     if scale := checked_scale(mm_per_pixel, prediction.id):
         for region, colour in zip(settings.regions.values(), cycle(_REGION_COLOURS)):
             outlines = (tongue.to_photo(shape.outline() / scale) * zoom for shape in region)
-            draw_lines(picture, outlines, colour)
+            _draw_lines(picture, outlines, colour)
     return picture
 
 
-def draw_lines(
+def with_boxes(pixels: np.ndarray, boxes: dict[Colour, np.ndarray]) -> np.ndarray:
+    """The photo at a size for a page, with boxes in each colour."""
+    picture, zoom = resized(pixels)
+    for colour, corners in boxes.items():
+        _draw_lines(picture, zoom * corners[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], colour)
+    return picture
+
+
+def _draw_lines(
     picture: np.ndarray, lines: Iterable[np.ndarray], colour: Colour, *, closed: bool = True
 ) -> None:
     paths = [np.rint((line - 0.5) * 2**_SHIFT).astype(np.int32) for line in lines]
@@ -51,9 +60,9 @@ def draw_lines(
     cv2.polylines(picture, paths, closed, colour, thickness, cv2.LINE_AA, _SHIFT)
 
 
-def resized(pixels: np.ndarray, longest_side: int = 640) -> tuple[np.ndarray, float]:
+def resized(pixels: np.ndarray) -> tuple[np.ndarray, float]:
     """The photo at a size for a page, and the factor."""
-    zoom = longest_side / max(pixels.shape)
+    zoom = _PAGE_SIDE / max(pixels.shape)
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     return cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=method), zoom
 
