@@ -1,0 +1,1 @@
+"""The fusion study: backbones, ways to fuse modalities, and label noise."""

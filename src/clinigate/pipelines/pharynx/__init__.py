@@ -1,0 +1,1 @@
+"""The pharynx study: a screened multi-image classifier, and its saliency by organ."""
