@@ -47,6 +47,9 @@ class _Runner(Runner):
     def _init_model_weights(self) -> None:
         """The back end has set the starting weights."""
 
+    def load_or_resume(self) -> None:
+        """The `Resume` hook does this."""
+
     def _log_env(self, env_cfg: Any) -> None:
         """Probing compilers for a log that nobody reads takes a second."""
 
@@ -82,7 +85,7 @@ def fit(
                 progress,
                 SeedEachStep(seed),
             ],
-            resume=True,  # so that EMAHook restores its average; `Resume` supplies the state
+            resume=True,  # so that EMAHook restores its average
             env_cfg={"mp_cfg": {"opencv_num_threads": 0}},
             randomness={"seed": seed},
             default_scope=None,
