@@ -41,6 +41,7 @@ def test_every_peak_becomes_a_box_however_many():
     logits = torch.full((1, 2, 120, 200), -9.0)
     logits[0, 1, ::4, ::4] = 1
     logits[0, 1, 4, 8] = 2
-    (found,) = HEAD.predict_by_feat([logits], [torch.zeros(1, 4, 120, 200)])
+    metas = [{"scale_factor": (2, 1)}]
+    (found,) = HEAD.predict_by_feat([logits], [torch.zeros(1, 4, 120, 200)], metas, rescale=True)
     assert found.labels.tolist() == [1] * 30 * 50
-    assert found.bboxes[0].tolist() == [34 - 8, 18 - 8, 34 + 8, 18 + 8]
+    assert found.bboxes[0].tolist() == [(34 - 8) / 2, 18 - 8, (34 + 8) / 2, 18 + 8]

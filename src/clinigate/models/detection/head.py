@@ -70,14 +70,17 @@ class CentreHead(BaseDenseHead):
         return {"loss_centre": _focal_loss(logits[0], heat) / count, "loss_box": box_loss / count}
 
     def predict_by_feat(
-        self, logits: list[Tensor], shapes: list[Tensor], **_: Any
+        self, logits: list[Tensor], shapes: list[Tensor], batch_img_metas: list[Any], rescale: bool
     ) -> list[InstanceData]:
-        """Boxes in the input's pixels: one for each peak of the heat map."""
+        """A box for each peak of the heat map."""
         results = []
-        for heat, all_boxes in zip(logits[0].sigmoid(), _boxes(shapes[0]), strict=True):
+        images = zip(logits[0].sigmoid(), _boxes(shapes[0]), batch_img_metas, strict=True)
+        for heat, all_boxes, meta in images:
             peaks = heat == functional.max_pool2d(heat, 3, stride=1, padding=1)
             labels, rows, columns = torch.where(peaks & (heat > self.test_cfg["score_thr"]))
             boxes, scores = all_boxes[rows, columns] * self.stride, heat[labels, rows, columns]
+            if rescale:
+                boxes /= boxes.new_tensor(meta["scale_factor"]).repeat(2)
             kept = batched_nms(boxes, scores, labels, self.test_cfg["iou_threshold"])
             results.append(InstanceData(bboxes=boxes, scores=scores, labels=labels)[kept])
         return results
