@@ -24,7 +24,6 @@ from clinigate.data_contracts.values import order_classes, spelling_key
 from clinigate.errors import InputError
 
 _MOST_CLASSES = 100
-_ON_THE_CARD = ("no-patient-ids", "label-given-away")
 
 
 def check(path: Path, contract: Contract | None = None, cache: Path | None = None) -> CheckResult:
@@ -139,10 +138,12 @@ def _findings(faults: list[Fault], contract: Contract) -> list[Finding]:
 def _notes(findings: list[Finding]) -> Iterator[str]:
     """For the model card, so they name no file or patient."""
     for finding in findings:
+        count = f" ({len(finding.files)} files)" if finding.files else ""
         if finding.waived:
-            count = f" ({len(finding.files)} files)" if finding.files else ""
             yield f"{finding.kind.problem}{count}. {finding.advice}"
-        elif finding.code in _ON_THE_CARD:
+        elif finding.code == "pre-label":
+            yield f"{finding.kind.problem}{count}."
+        elif finding.code in ("no-patient-ids", "label-given-away"):
             yield finding.message
 
 

@@ -12,12 +12,14 @@ from clinigate.data_contracts.contract import Contract
 from clinigate.data_contracts.images import find_files
 from clinigate.data_contracts.layout import infer_contract, root_of
 from clinigate.data_contracts.result import CheckResult
+from clinigate.data_contracts.rows import SUBSETS
 from clinigate.data_contracts.scan import user_cache
 from clinigate.data_contracts.split_settings import SplitSettings
 from clinigate.data_contracts.tables import header
 from clinigate.errors import InputError
 
 _CLINICS_TO_HOLD_OUT = 4  # with fewer, a split by clinic has too little on one side
+_INVITATION = "# These files have errors. Correct them, or uncomment the lines below."
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,6 @@ class Draft:
     target: str
     split: SplitSettings
     result: CheckResult  # of checking the data against `text`
-    inferred: list[str]
     unknown: list[str]  # what only the user can settle
 
 
@@ -65,26 +66,26 @@ def draft_contract(
     unknown = list(_unknown(result, target, others))
     _pin_down(settings, checked(), target)
     result = checked()
-    exclusions = [
-        {"reason": finding.kind.problem, "files": files}
-        for finding in result.findings
-        if finding.severity == "error"
-        if (
-            files := sorted(
-                {
-                    fault.image or str(fault.file)
-                    for fault in finding.faults
-                    if fault.image or fault.code == "missing-image"
-                }
-            )
-        )
-    ]
+    exclusions = list(_exclusions(result))
     if accept_exclusions and exclusions:
         settings["exclude"] = exclusions
-        _pin_down(settings, checked(), target)
         result = checked()
-    text = "\n".join(_lines(settings, exclusions, unknown)) + "\n"
-    return Draft(text, target, _split(result, target), result, result.layout(), unknown)
+    text = "\n".join([*_lines(settings, unknown), *_block(exclusions, accept_exclusions), ""])
+    return Draft(text, target, _split(result, target), result, unknown)
+
+
+def accept_exclusions(text: str) -> str:
+    """A drafted contract, perhaps edited since, with its exclusions uncommented."""
+    block = rf"^(?:{re.escape(_INVITATION)}\n)?(# exclude:.*(?:\n#  .*)*)"
+    return re.sub(block, lambda found: re.sub("(?m)^# ", "", found[1]), text, flags=re.MULTILINE)
+
+
+def _exclusions(result: CheckResult) -> Iterator[dict[str, Any]]:
+    for finding in result.findings:
+        faults = [f for f in finding.faults if f.image or f.code == "missing-image"]
+        if faults and finding.severity == "error":
+            files = sorted({str(fault.image or fault.file) for fault in faults})
+            yield {"reason": finding.kind.problem, "files": files}
 
 
 def _target(path: Path, result: CheckResult, task: str, named: str | None) -> str:
@@ -126,7 +127,7 @@ def _pin_down(settings: dict[str, Any], result: CheckResult, target: str) -> Non
     if "age" in table and table["age"].notna().any():
         columns["age"] = columns.get("age", {}) | {"min": 0, "max": 120}
     if "split" in table and not (table["split"] == "test").any():
-        held = {name: "test" for name in ("val", "valid", "validation", "dev")}
+        held = {name: "test" for name, subset in SUBSETS.items() if subset == "validation"}
         columns["split"] = columns.get("split", {}) | {"map": held}
 
 
@@ -156,7 +157,7 @@ def _unknown(result: CheckResult, target: str, others: list[str]) -> Iterator[st
         yield f"The target is {target}. It could also be: {', '.join(others)}."
 
 
-def _lines(settings: dict[str, Any], exclusions: list[Any], unknown: list[str]) -> Iterator[str]:
+def _lines(settings: dict[str, Any], unknown: list[str]) -> Iterator[str]:
     yield "# Drafted from the data. Paths are relative to the dataset."
     yield from (f"# Check: {line}" for line in unknown)
     for key, comment in (
@@ -169,19 +170,15 @@ def _lines(settings: dict[str, Any], exclusions: list[Any], unknown: list[str]) 
         entries = [f"  {_flow(n)}: {_flow(entry)}" for n, entry in settings[key].items() if entry]
         yield from [f"{key}:", *entries] if entries or key == "columns" else []
     yield "  # sharpness: {min: 0.05}  # also measured: width, height, brightness"
-    if exclusions:
-        mark = "" if "exclude" in settings else "# "
-        yield ""
-        yield from (
-            ["# These files have errors. Correct them, or uncomment the lines below."]
-            if mark
-            else []
-        )
-        yield f"{mark}exclude:"
-        for exclusion in exclusions:
-            yield f"{mark}  - reason: {_flow(exclusion['reason'])}"
-            yield f"{mark}    files:"
-            yield from (f"{mark}      - {_flow(file)}" for file in exclusion["files"])
+
+
+def _block(exclusions: list[dict[str, Any]], accepted: bool) -> list[str]:
+    lines = ["exclude:"]
+    for exclusion in exclusions:
+        lines += [f"  - reason: {_flow(exclusion['reason'])}", "    files:"]
+        lines += [f"      - {_flow(file)}" for file in exclusion["files"]]
+    lines = lines if accepted else [_INVITATION, *(f"# {line}" for line in lines)]
+    return ["", *lines] if exclusions else []
 
 
 def _flow(value: Any) -> str:

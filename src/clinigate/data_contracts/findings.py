@@ -87,6 +87,9 @@ KINDS = {
         "A model may learn this shortcut. Split by clinic, and judge each clinic on its own."),
     "unlabelled": _warning(
         "Images are unlabelled", "They are left out of training and scoring for that label."),
+    "pre-label": _warning(
+        "Annotation is a model's pre-label that nobody has corrected or ticked as checked",
+        "Scores against it measure agreement with that model. Review it in LabelMe."),
     "missing-clinic": _warning(
         "Image has no clinic", "A split by clinic leaves it out."),
     "spellings": _warning(

@@ -20,6 +20,7 @@ from clinigate.data_contracts.images import find_files
 from clinigate.data_contracts.masks import Rle, encode_rle
 from clinigate.errors import InputError
 from clinigate.settings import read_yaml
+from clinigate.storage import value_digest
 
 SUFFIXES = {"coco": ".json", "labelme": ".json", "voc": ".xml", "cvat": ".xml", "yolo": ".txt"}
 _NOT_OBJECTS = ("__ignore__", "_background_")
@@ -42,6 +43,7 @@ class LabelledImage:
     name: str  # as the file gives it; for a file of one image, that file's name without its suffix
     shapes: list[Shape] = field(default_factory=list)
     size: tuple[int, int] | None = None  # width and height, if stated; YOLO's unit square is (1, 1)
+    draft: bool = False  # a model's pre-label
 
 
 def read_labelled(form: str, path: Path, classes: Sequence[str] = ()) -> list[LabelledImage]:
@@ -90,6 +92,12 @@ def yolo_names(path: Path) -> list[str]:
                 names = read_yaml(file)["names"]
                 return [str(names[index]) for index in range(len(names))]
     return []
+
+
+def is_draft(document: dict[str, Any]) -> bool:
+    """Whether a LabelMe file is a pre-label that nobody has corrected or ticked as checked."""
+    checked = (document.get("flags") or {}).get("checked")
+    return not checked and document.get("prelabel") == value_digest(document["shapes"])
 
 
 @contextmanager
@@ -189,7 +197,7 @@ def _labelme(path: Path) -> list[LabelledImage]:
         joins = group is not None and isinstance(shape.outline, list)
         objects[(label, group) if joins else number].append(shape)
     shapes = [_joined(parts) for parts in objects.values() if parts[0].label not in _NOT_OBJECTS]
-    return [LabelledImage(path.stem, shapes, size)]
+    return [LabelledImage(path.stem, shapes, size, is_draft(content))]
 
 
 def _joined(parts: list[Shape]) -> Shape:

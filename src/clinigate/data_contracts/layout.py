@@ -20,13 +20,17 @@ from clinigate.errors import InputError
 
 # The headers that stand for each column, likeliest first.
 _ROLES = {
-    "patient_id": [r"(patient|subject|participant|person|pat|pt)_?(id|no|nr|number|code)", r"patient|subject|participant|person|pid|mrn|患者_?id|患者编号", r"case_?id"],
-    "clinic": [r"(clinic|site|hospital|cent(er|re)|institution|facility)(_?(id|name|code))?", r"location"],
+    "patient_id": [
+        r"(patient|subject|participant|person|pat|pt)_?(id|no|nr|number|code)",
+        r"patient|subject|participant|person|pid|mrn|患者_?id|患者编号",
+        r"case_?id",
+    ],
+    "clinic": [r"(clinic|site|hospital|cent(er|re)|institution)(_?(id|name|code))?", "location"],
     "sex": [r"(patient_?)?(sex|gender)"],
     "age": [r"(patient_?)?age(_years)?"],
-    "taken_at": [r"((study|visit|exam|photo|image|capture|acquisition)_?)?(date|datetime|timestamp)"],
+    "taken_at": [r"((study|visit|exam|photo|image|capture)_?)?(date|datetime|timestamp)"],
     "split": [r"subset|set|partition"],
-}  # fmt: skip
+}
 _IMAGE = r"(image|img|photo|picture|file)s?_?(name|path|file|id)?|path|name"
 _LABEL = r"(\w+_)?(labels?|class|finding|diagnosis|dx|target|category|disease|outcome|grade)(_\w+)?"
 _MASK = r"(\w+_)?(mask|segmentation)(_\w+)?"

@@ -1,4 +1,4 @@
-"""The record of which side every patient, image and clinic was put on. Entries are never removed."""
+"""The record of the side that each patient, image and clinic was put on. It only ever grows."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

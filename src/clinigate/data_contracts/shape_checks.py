@@ -32,6 +32,7 @@ def shape_cells(
     for image, labelled in images.items():
         size = photos[image]["width"], photos[image]["height"]
         kept = []
+        faults += [Fault("pre-label", "", image, files[image])] if labelled.draft else []
         for shape in labelled.shapes:
             if shape.label not in names:
                 faults.append(Fault("unknown-class", repr(shape.label), image, files[image]))

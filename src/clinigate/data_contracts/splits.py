@@ -87,8 +87,7 @@ def _histories(table: pd.DataFrame, record: Ledger) -> pd.DataFrame:
     rows = table[["group"]].assign(
         keys=keys, was=own, group_was=[shared[g] for g in table["group"]]
     )
-    rows["given"] = table["split"] if "split" in table else None
-    rows["given_fold"] = table["given_fold"] if "given_fold" in table else None
+    rows = rows.assign(given=table.get("split"), given_fold=table.get("given_fold"))
     clinics = table["clinic"] if "clinic" in table else pd.Series("", table.index)
     return rows.assign(clinic=clinics.fillna("").map(spelling_key))
 
@@ -217,9 +216,10 @@ def _require_every_subset(rows: pd.DataFrame, settings: SplitSettings) -> None:
     wanted = ["train", "validation", *(["test"] if settings.test else [])]
     if empty := [subset for subset in wanted if not (rows["subset"] == subset).any()]:
         raise InputError(
-            f"The split by {settings.by} leaves no {empty[0]} cases, among {rows['group'].nunique()} "
-            f"patients at {rows['clinic'].nunique()} clinics. Cases that an earlier run or a `split` "
-            "column has placed stay there. Add data, or set `test: 0` and `evidence: out_of_fold`."
+            f"The split by {settings.by} leaves no {empty[0]} cases, among "
+            f"{rows['group'].nunique()} patients at {rows['clinic'].nunique()} clinics. Cases that "
+            "an earlier run or a `split` column has placed stay there. Add data, or set `test: 0` "
+            "and `evidence: out_of_fold`."
         )
 
 
@@ -228,5 +228,5 @@ def _remember(rows: pd.DataFrame, record: Ledger) -> None:
         for key in keys:
             if not isinstance(reason, str):
                 record.subsets[key] = subset
-            elif reason == LINKED_TO_TRAINING and record.subsets.get(key) == "test":
+            elif reason == LINKED_TO_TRAINING and record.subsets.get(key) not in _DEVELOPMENT:
                 record.subsets[key] = RETIRED
