@@ -44,8 +44,7 @@ def add(
     draft = draft_contract(path, task, accept_exclusions=accept, **columns)
     with tempfile.TemporaryDirectory() as scratch:
         trial = split(draft.result.manifest, draft.split, Path(scratch, "ledger.csv"))
-    tested = trial.usable(draft.target, {"subset": ["test"]})
-    policy_text = draft_policy(task, tested, draft.target)
+    policy_text = draft_policy(task, trial, draft.target)
     data = _track(project, name, source)
     write_text(project.root / contract, draft.text)
     write_text(project.root / policy, policy_text)

@@ -118,6 +118,8 @@ def _imported_in(statements: list[Any]) -> Iterator[str]:
         elif isinstance(statement, ast.ImportFrom) and statement.module:
             yield statement.module
             yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
+        elif isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING":
+            continue
         for block in ("body", "orelse", "handlers", "finalbody", "cases"):
             yield from _imported_in(getattr(statement, block, []))
 
