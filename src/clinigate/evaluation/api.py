@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from clinigate.errors import InputError
 from clinigate.evaluation import cases
 from clinigate.evaluation import truth as truths
 from clinigate.evaluation.answers import Answers
+from clinigate.evaluation.coco import Listing, listing_of, read_json
 from clinigate.evaluation.files import TABLE
 from clinigate.evaluation.mask_folders import mask_answers
 from clinigate.evaluation.policy import Matching, Policy
@@ -23,14 +24,13 @@ from clinigate.evaluation.score_tables import REST, table_answers, table_of, wit
 from clinigate.evaluation.sources import (
     Source,
     coco_answers,
-    image_names,
     linked,
     own_predictions,
     renamed,
 )
 from clinigate.storage import write_text
 
-Given = str | PathLike[str] | pd.DataFrame
+Given: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 def evaluate(
@@ -62,7 +62,7 @@ def evaluate(
     test_set = _test_set(source, _optional(truth), _optional(manifest), target)
     answers = test_set.answers(source, named, threshold)
     rows = test_set.rows_for(answers)
-    rivals = []
+    rivals: list[Baseline] = []
     if baseline is not None:
         second = (
             answers.classes[1] if answers.scores is not None and len(answers.classes) == 2 else None
@@ -92,7 +92,7 @@ def evaluate(
 class _TestSet:
     manifest: Manifest  # with its unlabelled rows
     target: str
-    truth: Source | None
+    listing: Listing | None
     source: Source  # of the model's predictions, which is read once
     content: Answers | pd.DataFrame | None
 
@@ -115,11 +115,11 @@ class _TestSet:
         elif content:
             answers = content
         else:
-            assert isinstance(source, Path) and isinstance(self.truth, Path) and annotation
+            assert isinstance(source, Path) and annotation
             if source.is_dir():
                 answers = mask_answers(source, annotation, threshold)
             else:
-                answers = coco_answers(source, self.truth, annotation)
+                answers = coco_answers(source, self.listing)
         answers = renamed(with_positive(answers, positive), table.index)
         if threshold is None or (baseline and answers.threshold is not None):
             return answers
@@ -145,7 +145,7 @@ def _test_set(
     source: Source, truth: Source | None, manifest: Source | None, target: str | None
 ) -> _TestSet:
     content = _content(source)
-    model = content if isinstance(content, Answers) else None
+    model, listing = content if isinstance(content, Answers) else None, None
     if _is_scores(content):
         rows = _labelled_rows(source, content, truth)
         found = Manifest(truth if isinstance(truth, Path) else Path(), rows)
@@ -153,16 +153,17 @@ def _test_set(
         outlines = _needs_outlines(source, model)
         found, target = truths.annotated(truth, target, outlines=outlines, model=model)
         rows = found.table
+        if truth.suffix.lower() == ".json":
+            listing = listing_of(read_json(truth), truth)
     else:
         raise InputError(f"{_name(source)} needs --truth: a folder of masks, or annotations.")
     if manifest is not None:
-        numbered = isinstance(truth, Path) and truth.suffix.lower() == ".json"
-        aliases = image_names(truth) if numbered else {}  # type: ignore[arg-type]
+        aliases = listing.images if listing else {}
         rows = cases.described(rows, table_of(manifest), _name(manifest), aliases)
     if _is_scores(content):
         target = cases.label_column(rows, target, model)
         rows = rows.assign(**{target: cases.labels_of(rows[target])})
-    return _TestSet(replace(found, table=rows), str(target), truth, source, content)
+    return _TestSet(replace(found, table=rows), str(target), listing, source, content)
 
 
 def _labelled_rows(

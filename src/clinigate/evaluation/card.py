@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from clinigate.data_contracts.manifest import Manifest, matching
+from clinigate.errors import InputError
+from clinigate.evaluation.score_tables import as_numbers
 from clinigate.evaluation.slices import FEWEST_SHOWN, level_names
 from clinigate.evaluation.text import Table
 
@@ -40,17 +42,16 @@ def describe(
         for subset in ("train", "validation", "test")
         if len(rows := used[used["subset"] == subset])
     }
-    steps = (
-        {"In the dataset": table}
-        | {f"Excluded: {reason}": rows for reason, rows in table.groupby("excluded")}
-        | {f"Without {target}": kept.drop(used.index), "Used": used}
-        | subsets
-    )
-    counts = [
-        [step, f"{rows['group'].nunique():,}", f"{len(rows):,}"]
-        for step, rows in steps.items()
-        if len(rows)
-    ]
+    dropped = {f"Excluded: {reason}": rows for reason, rows in table.groupby("excluded")}
+    dropped[f"Not labelled for {target}"] = kept.drop(used.index)
+
+    def step(name: str, rows: pd.DataFrame) -> list[str]:
+        # A patient is lost only with the last of their images.
+        patients = set(rows["group"]) - (set(used["group"]) if name in dropped else set())
+        return [name, f"{len(patients):,}", f"{len(rows):,}"]
+
+    steps = {"In the dataset": table} | dropped | {"Used": used} | subsets
+    counts = [step(name, rows) for name, rows in steps.items() if len(rows)]
     flow = Table("Flow of patients", ["Step", "Patients", "Images"], counts)
     labels = [] if target in manifest.annotations else [target]
     return ModelCard(name, flow, patients_table(subsets, labels), facts or {}, manifest.notes)
@@ -64,8 +65,8 @@ def patients_table(subsets: Mapping[str, pd.DataFrame], labels: Sequence[str]) -
     for column in dict.fromkeys([*labels, *_DESCRIBED]):
         if column not in table or table[column].isna().all():
             continue
-        if pd.api.types.is_float_dtype(table[column]):
-            each = table.groupby(["set", "group"])[column].mean()
+        if column == "age" and (years := _years(table[column])) is not None:
+            each = years.groupby([table["set"], table["group"]]).mean()
             rows.append([f"{column}: median (quartiles)", *(_spread(each[s]) for s in subsets)])
             continue
         names = level_names(table[column], []).astype("str")
@@ -74,6 +75,13 @@ def patients_table(subsets: Mapping[str, pd.DataFrame], labels: Sequence[str]) -
         cells = counts.unstack(fill_value=0).apply(lambda c: _shares(c, sizes[c.name]))
         rows += [[f"{column}: {name}", *row] for name, row in cells[list(subsets)].iterrows()]
     return Table("Patients", ["", *subsets], rows)
+
+
+def _years(ages: pd.Series) -> pd.Series | None:
+    try:
+        return as_numbers(ages, "age")
+    except InputError:  # bands, such as 20–39
+        return None
 
 
 def _spread(values: pd.Series) -> str:

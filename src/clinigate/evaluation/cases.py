@@ -27,8 +27,13 @@ def by_id(table: pd.DataFrame, source: object, known: pd.Index) -> pd.DataFrame:
         names = [best] if count and (best in names or not names) else names
     ids = ids_of(table[names[:1]].set_axis(["id"], axis=1) if names else table, source)
     # `Subject` or `site` must not be passed over: the intervals would be too narrow.
-    roles = infer_columns(pd.DataFrame("", [0], table.columns, dtype="str"), "image")
-    aliases = {role: table[entry["from"]] for role, entry in roles.items() if "from" in entry}
+    others = table.columns.difference([*names, "label", "score", "patient_id", "clinic"])
+    roles = infer_columns(pd.DataFrame("", [0], others, dtype="str"), "image")
+    aliases = {
+        role: table[entry["from"]]
+        for role, entry in roles.items()
+        if "from" in entry and role not in table
+    }
     return table.assign(**aliases).drop(columns=names).set_axis(ids.rename("id"))
 
 
@@ -79,7 +84,7 @@ def with_patients(rows: pd.DataFrame, patient_ids: str | None) -> pd.DataFrame:
     if patient_ids not in (None, "shared", "per_clinic"):
         raise InputError(f"--patient-ids is `shared` or `per_clinic`, not {patient_ids!r}.")
     if "clinic" in rows:
-        clinics = values.one_spelling(rows["clinic"].astype("str"))
+        clinics = _spelt(rows["clinic"])
         rows = rows.assign(clinic=clinics)
         places = clinics.groupby(patients).nunique()
         if patient_ids == "per_clinic":
@@ -101,7 +106,9 @@ def with_patients(rows: pd.DataFrame, patient_ids: str | None) -> pd.DataFrame:
 def lookalike_ids(rows: pd.DataFrame) -> int:
     """How many patient ids differ from another only as `007` does from `7`."""
     ids = pd.Series(rows["patient_id"].dropna().unique())
-    return int(ids.map(values.loose_id).duplicated(keep=False).sum())
+    plain = ids.str.fullmatch(r"[1-9]\d*")
+    loose = pd.Series([*ids[plain].tolist(), *map(values.loose_id, ids[~plain].tolist())])
+    return int(loose.duplicated(keep=False).sum())
 
 
 def slice_columns(rows: pd.DataFrame, skipped: list[str]) -> list[str]:
@@ -111,5 +118,9 @@ def slice_columns(rows: pd.DataFrame, skipped: list[str]) -> list[str]:
         for name in rows.columns
         if name not in (*_NOT_SLICES, *skipped) and not name.startswith("score")
         if 1 < rows[name].nunique() <= min(_MOST_SLICES, len(rows) / 5)
-        if "clinic" not in rows or not rows[name].equals(rows["clinic"])
+        if "clinic" not in rows or not _spelt(rows[name]).equals(rows["clinic"])
     ]
+
+
+def _spelt(column: pd.Series) -> pd.Series:
+    return values.one_spelling(column.astype("str"))

@@ -79,8 +79,10 @@ class Classification:
             curves["calibration"] = table.mean().assign(cases=table.size())
         if self._probabilities and len(self.classes) == 2 and len(rows):
             thresholds = np.arange(1, 50) / 50
-            model = [_benefit(labels, scores[:, 1] >= t, t).mean() for t in thresholds]
-            everyone = [_benefit(labels, np.True_, t).mean() for t in thresholds]
+            sides = [np.sort(scores[labels == label, 1]) for label in (1, 0)]
+            treated = [len(side) - np.searchsorted(side, thresholds) for side in sides]
+            model = _benefit(treated[0], treated[1], thresholds) / len(rows)
+            everyone = _benefit(labels.mean(), 1 - labels.mean(), thresholds)
             curves["net_benefit"] = pd.DataFrame(
                 {"threshold": thresholds, "model": model, "treat_all": everyone}
             )
@@ -129,7 +131,8 @@ class Classification:
         noise = np.sqrt(2 / np.pi * np.square(gaps).sum(axis=0)).sum() / len(rows)
         measures["ece"] = replace(ece, bias=float(noise))
         if binary and 0 < self.threshold < 1:
-            benefit = _benefit(self.labels[rows], self.calls[rows], self.threshold)
+            treated = true * self.calls[rows, None]
+            benefit = _benefit(treated[:, 1], treated[:, 0], self.threshold)
             measures["net_benefit"] = mean(benefit, cohort)
         return measures
 
@@ -146,6 +149,6 @@ class Classification:
         return bool((scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=0.02))
 
 
-def _benefit(labels: np.ndarray, treated: "np.ndarray | np.bool_", threshold: float) -> np.ndarray:
-    """Each case's net benefit (Vickers and Elkin 2006)."""
-    return treated * np.where(labels == 1, 1, -threshold / (1 - threshold))
+def _benefit(rightly: np.ndarray, wrongly: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
+    """The net benefit (Vickers and Elkin 2006) of so many treated rightly and wrongly."""
+    return rightly - wrongly * threshold / (1 - threshold)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, stdtrit
+from scipy.special import chdtri, expit, logit, ndtri
 
 from clinigate.evaluation.catalog import Metric
 from clinigate.evaluation.intervals import Estimate, step_of
@@ -17,6 +17,7 @@ from clinigate.evaluation.slices import BLANK, POOL
 
 CLINICS_FOR_A_RANGE = 5
 _FOLDS = 5
+_SHARES = (np.arange(200) + 0.5) / 200
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class AcrossClinics:
 def across_clinics(estimates: Mapping[str, Estimate], metric: Metric) -> AcrossClinics:
     """A random-effects summary on the logit or log scale, as Snell et al. (2018) advise.
 
-    The variance between clinics is by REML, the summary's interval is Hartung and Knapp's, and the
-    range at a new clinic is that of Higgins, Thompson and Spiegelhalter (2009).
+    A few clinics say little about the variance between clinics, and an estimate of 0 would make
+    the range far too narrow. So both intervals are taken over its confidence distribution, from
+    Cochran's Q (after Nagashima, Noma and Furukawa 2019).
     """
     usable = {name: each for name, each in estimates.items() if not np.isnan(each.low)}
     clinics, size = len(usable.keys() - {POOL, BLANK}), len(usable)
@@ -45,21 +47,17 @@ def across_clinics(estimates: Mapping[str, Estimate], metric: Metric) -> AcrossC
     if clinics < 2:
         return AcrossClinics(clinics, worst, Estimate(reason="needs two clinics with a value"), few)
     effects, within, back = _transformed(list(usable.values()))
-    between = effects.var()
-    for _ in range(200):
-        weights = 1 / (within + between)
-        centre = np.average(effects, weights=weights)
-        excess = np.average((effects - centre) ** 2 - within, weights=weights**2)
-        between = max(excess + 1 / weights.sum(), 0)
-    variance = max(weights @ (effects - centre) ** 2 / (size - 1), 1) / weights.sum()
+    grid = np.r_[0, np.geomspace(within.min() / 100, (effects.var() + within.max()) * 1e4, 300)]
+    between = np.interp(-chdtri(size - 1, _SHARES), -_pooled(effects, within, grid)[2], grid)
+    centres, variances, _ = _pooled(effects, within, between)
 
-    def interval(variance: float, freedom: int) -> Estimate:
-        reach = stdtrit(freedom, 0.975) * np.sqrt(variance)
-        value, low, high = map(float, back(centre + np.array([0, -reach, reach])))
+    def interval(variances: np.ndarray) -> Estimate:
+        draws = centres + np.sqrt(variances) * ndtri(_SHARES)[:, None]
+        value, low, high = map(float, back(np.quantile(draws, [0.5, 0.025, 0.975])))
         return Estimate(value, low, high, method="random effects", grain=0)
 
-    new = interval(variance + between, size - 2) if clinics >= CLINICS_FOR_A_RANGE else few
-    return AcrossClinics(clinics, worst, interval(variance, size - 1), new)
+    new = interval(variances + between) if clinics >= CLINICS_FOR_A_RANGE else few
+    return AcrossClinics(clinics, worst, interval(variances), new)
 
 
 def clinic_alone(clinics: pd.Series, labels: np.ndarray, cohort: Cohort) -> float:
@@ -74,6 +72,16 @@ def clinic_alone(clinics: pd.Series, labels: np.ndarray, cohort: Cohort) -> floa
             rows = Cohort.of(np.arange(held.sum()))
             aurocs.append(delong(shares[codes[held]], true[held], rows).value)
     return float(pd.Series(aurocs, dtype=float).mean())
+
+
+def _pooled(
+    effects: np.ndarray, within: np.ndarray, between: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each variance between clinics: the weighted mean, its variance, and Q."""
+    weights = 1 / (within + between[:, None])
+    variances = 1 / weights.sum(axis=1)
+    centres = weights @ effects * variances
+    return centres, variances, (weights * (effects - centres[:, None]) ** 2).sum(axis=1)
 
 
 def _transformed(

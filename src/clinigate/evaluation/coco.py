@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from hotcoco import mask as coco_mask
@@ -11,6 +11,25 @@ from hotcoco import mask as coco_mask
 from clinigate.data_contracts.manifest import Objects
 from clinigate.errors import InputError
 from clinigate.evaluation.matching import corner_and_size
+
+
+class Listing(NamedTuple):
+    """A COCO file's names of images and of classes, by id."""
+
+    images: dict[str, str]
+    classes: dict[str, str]
+
+
+def listing_of(content: Any, source: Path) -> Listing:
+    try:
+        return Listing(
+            {str(i["id"]): i.get("file_name", str(i["id"])) for i in content["images"]},
+            {str(c["id"]): str(c["name"]).strip() for c in content["categories"]},
+        )
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{source} is not a COCO annotation file, which lists images and categories with ids."
+        ) from error
 
 
 def read_json(path: Path) -> Any:
@@ -36,20 +55,20 @@ def results_by_image(
     source: Path,
 ) -> list[Objects]:
     """The objects of `size` images. `images` and `labels` give the position of each id."""
-    rows, masks = [], []
+    rows: list[float] = []
+    masks: list[Any] = []
     for number, entry in enumerate(results, 1):
         try:
             outline = entry.get("segmentation")
             masks.append(outline if isinstance(outline, dict) else None)
-            x, y, width, height = entry.get("bbox") or _box_around(outline)
+            x, y, width, height = map(float, entry.get("bbox") or _box_around(outline))
             image = _position(images, "image_id", entry["image_id"])
             label = _position(labels, "category_id", entry["category_id"])
-            row = (image, label, float(entry["score"]), x, y, x + width, y + height)
-            rows.append(tuple(map(float, row)))
+            rows += image, label, float(entry["score"]), x, y, x + width, y + height
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"{source}, result {number}: {cause}.") from error
-    table = np.array(rows).reshape(-1, 7)
+    table = np.array(rows, float).reshape(-1, 7)
     if len(faulty := np.flatnonzero(~np.isfinite(table).all(axis=1))):
         raise InputError(f"{source}, result {faulty[0] + 1}: its score or box is not a number.")
     boxes = np.sort(table[:, 3:].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
@@ -60,14 +79,14 @@ def results_by_image(
             boxes[some],
             table[some, 1].astype(int),
             table[some, 2],
-            [masks[at] for at in some] if outlined else None,  # type: ignore[misc]
+            [masks[at] for at in some] if outlined else None,
         )
         for some in np.split(order, np.searchsorted(table[order, 0], np.arange(1, size)))
     ]
 
 
 def _position(known: Mapping[str, int], key: str, value: object) -> int:
-    if (name := str(value).removesuffix(".0") if isinstance(value, float) else str(value)) in known:
+    if (name := str(value).removesuffix(".0")) in known:
         return known[name]
     raise ValueError(f"its {key}, {value!r}, is not in the truth")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,8 @@ class Counts(NamedTuple):
     def rejected(self) -> np.ndarray:
         return self.total - self.true - self.called + self.hits
 
-    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Self:
-        return self._make(map(function, self))
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Counts":
+        return Counts(*map(function, self))
 
 
 RATIOS: dict[str, Callable[[Counts], tuple[np.ndarray, np.ndarray]]] = {

@@ -23,10 +23,11 @@ from clinigate.evaluation.measures import (
     mean,
 )
 from clinigate.evaluation.policy import Matching
-from clinigate.evaluation.ranking import Ranking, counts_above, thinned
+from clinigate.evaluation.ranking import Ranking, coco_ap, counts_above, thinned
 
 NOTHING = Objects(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0), [])
 _FROC_RATES = 2.0 ** np.arange(-3, 4)  # false positives per image, as in the LUNA16 challenge
+_AP_STEPS, _FROC_STEPS = 256, 2048
 _OUTCOME_ROWS = {"matched_ap": [0], "ap": list(range(1, 11)), "ap50": [1], "ap75": [6]}
 
 
@@ -121,40 +122,53 @@ class Detection:
         some = np.isin(self.rows, rows) & (self.outcomes[0] != IGNORED)
         return counts_above(self.scores[some], self.outcomes[0, some] == HIT)
 
-    def rankings(self, cohort: Cohort, label: int) -> list[Ranking]:
-        """One class's ranking under the matching rule, and at each of COCO's IoUs."""
-        patients = self._patients(cohort)
-        some = np.flatnonzero((patients >= 0) & (self.labels == label))
-        rankings = []
-        for outcome in self.outcomes[:, some]:
-            kept = outcome != IGNORED
-            # Like COCO, take objects with equal scores one at a time.
-            places, hits = -some[kept].astype(float), outcome[kept] == HIT
-            rankings.append(Ranking(places, hits, patients[some[kept]], cohort.size))
-        return rankings
+    def coco_aps(self, rows: np.ndarray, label: int) -> np.ndarray:
+        """One class's AP under the matching rule, and at each of COCO's IoUs."""
+        outcomes = self.outcomes[:, np.isin(self.rows, rows) & (self.labels == label)]
+        truths = self.truths[rows, label].sum()
+        return np.array([coco_ap(each[each != IGNORED] == HIT, truths) for each in outcomes])
 
     def _average_precisions(self, cohort: Cohort) -> dict[str, Measure]:
-        truths = cohort.total(self.truths[cohort.rows])
-        by_class = {
-            name: _class_precisions(self.rankings(cohort, label), truths[:, label])
-            if truths[:, label].any()
-            else dict.fromkeys(_OUTCOME_ROWS, Measure())
-            for label, name in enumerate(self.classes)
-        }
+        by_class = {c: self._class_precisions(cohort, at) for at, c in enumerate(self.classes)}
         means = {m: average([each[m] for each in by_class.values()]) for m in _OUTCOME_ROWS}
         if len(self.classes) == 1:
             return means
         return means | {class_key(m, c): each[m] for c, each in by_class.items() for m in each}
 
+    def _class_precisions(self, cohort: Cohort, label: int) -> dict[str, Measure]:
+        """COCO's values, with the spread of the area that they sample at 101 points."""
+        truths = cohort.total(self.truths[cohort.rows, label])
+        if not truths.any():
+            return dict.fromkeys(_OUTCOME_ROWS, Measure())
+        patients = self._patients(cohort)
+        some = np.flatnonzero((patients >= 0) & (self.labels == label))
+        rankings = []
+        for outcome in self.outcomes[:, some]:
+            kept, hits = some[outcome != IGNORED], outcome[outcome != IGNORED] == HIT
+            # Ranked by place: like COCO, take objects with equal scores one at a time.
+            rankings.append(Ranking(-1.0 * kept, hits, patients[kept], cohort.size, _AP_STEPS))
+
+        def areas(weights: np.ndarray) -> dict[str, np.ndarray]:
+            each = np.array([r.envelope_area(weights, truths @ weights) for r in rankings])
+            return {name: each[rows].mean(axis=0) for name, rows in _OUTCOME_ROWS.items()}
+
+        values = self.coco_aps(cohort.rows, label)
+        spread = bootstrap(areas, dict.fromkeys(_OUTCOME_ROWS, grain_of(truths)), cohort.size)
+        return {
+            name: replace(spread[name], value=float(values[rows].mean()))
+            for name, rows in _OUTCOME_ROWS.items()
+        }
+
     def _froc(self, cohort: Cohort) -> dict[str, Measure]:
         patients = self._patients(cohort)
         some = (patients >= 0) & (self.outcomes[0] != IGNORED)
-        hits = self.outcomes[0, some] == HIT
-        ranking = Ranking(self.scores[some], hits, patients[some], cohort.size)
+        items = self.scores[some], self.outcomes[0, some] == HIT, patients[some], cohort.size
+        exact, coarse = Ranking(*items), Ranking(*items, _FROC_STEPS)
         truths = cohort.total(self.truths[cohort.rows].sum(axis=1))
         images = cohort.total(np.ones(len(cohort.rows)))
 
         def mean_recall(weights: np.ndarray) -> dict[str, np.ndarray]:
+            ranking = exact if weights.shape[1] == 1 else coarse
             allowed = np.outer(_FROC_RATES, images @ weights).astype(weights.dtype)
             return {"froc": ranking.hits_within(weights, allowed).mean(axis=0) / (truths @ weights)}
 
@@ -165,18 +179,3 @@ class Detection:
         of_rows = np.full(len(self.truths), -1)
         of_rows[cohort.rows] = cohort.patients
         return of_rows[self.rows]
-
-
-def _class_precisions(rankings: list[Ranking], truths: np.ndarray) -> dict[str, Measure]:
-    """COCO's values, with the spread of the area that they sample at 101 points."""
-
-    def areas(weights: np.ndarray) -> dict[str, np.ndarray]:
-        each = np.array([ranking.envelope_area(weights, truths @ weights) for ranking in rankings])
-        return {name: each[rows].mean(axis=0) for name, rows in _OUTCOME_ROWS.items()}
-
-    values = np.array([ranking.coco_ap(truths.sum()) for ranking in rankings])
-    spread = bootstrap(areas, dict.fromkeys(_OUTCOME_ROWS, grain_of(truths)), len(truths))
-    return {
-        name: replace(spread[name], value=float(values[rows].mean()))
-        for name, rows in _OUTCOME_ROWS.items()
-    }

@@ -1,11 +1,13 @@
 """The report's charts, laid out here and drawn as inline SVG by `report_charts.html`."""
 
 from dataclasses import dataclass
+from itertools import chain
 from math import floor, log10
 
 import numpy as np
 import pandas as pd
 
+from clinigate.data_contracts.tables import header
 from clinigate.evaluation.catalog import metric_of
 from clinigate.evaluation.intervals import Estimate
 from clinigate.evaluation.result import Evaluation
@@ -42,7 +44,7 @@ class ForestRow:
 class Forest:
     axis: Axis
     sections: dict[str, list[ForestRow]]
-    limits: list[float]
+    limits: dict[str, list[float]]  # of the policy, by section
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,9 @@ class Chart:
 
 def forests(evaluation: Evaluation) -> list[Forest]:
     """One for the headline metric, and one for each other that a rule wants in every slice."""
-    rules = [j.rule for j in evaluation.rules if not j.rule.paired]
-    sliced = [rule.key for rule in rules if rule.each or rule.judge == "new_clinic"]
-    return [
-        _forest(evaluation, key, sorted({rule.limit for rule in rules if rule.key == key}))
-        for key in dict.fromkeys([evaluation.headline, *sliced])
-        if evaluation.slices
-    ]
+    sliced = [j.rule.key for j in evaluation.rules if j.rule.sliced and not j.rule.paired]
+    keys = dict.fromkeys([evaluation.headline, *sliced]) if evaluation.slices else {}
+    return [_forest(evaluation, key) for key in keys]
 
 
 def charts(evaluation: Evaluation) -> list[Chart]:
@@ -127,7 +125,12 @@ def bland_altman(evaluation: Evaluation) -> list[Chart]:
     return [Chart("Bland–Altman", caption, x, y, {}, guides, dots)]
 
 
-def _forest(evaluation: Evaluation, key: str, limits: list[float]) -> Forest:
+def _forest(evaluation: Evaluation, key: str) -> Forest:
+    limits: dict[str, list[float]] = {}
+    for rule in (j.rule for j in evaluation.rules if j.rule.key == key and not j.rule.paired):
+        limits.setdefault(header(rule.each or "clinic") if rule.sliced else "", []).append(
+            rule.limit
+        )
     overall = evaluation.overall
     sections = {"": [ForestRow("All", overall.patients, overall.metrics[key], "summary")]}
     for column, groups in evaluation.slices.items():
@@ -141,7 +144,7 @@ def _forest(evaluation: Evaluation, key: str, limits: list[float]) -> Forest:
     ends = [
         x for rows in sections.values() for r in rows for x in (r.estimate.low, r.estimate.high)
     ]
-    ends = [x for x in (*ends, *limits) if np.isfinite(x)] or [0, 1]
+    ends = [x for x in chain(ends, *limits.values()) if np.isfinite(x)] or [0, 1]
     margin, (least, most) = (max(ends) - min(ends) or 1) / 20, metric_of(key).bounds
     high = max(ends) + margin if max(ends) > most else min(max(ends) + margin, most)
     return Forest(Axis(title(key), max(min(ends) - margin, least), high), sections, limits)

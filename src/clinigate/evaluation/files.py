@@ -51,7 +51,7 @@ def write_predictions(
             _write_objects(predictions, entries, _new(folder / RESULTS))
         complete = True
     finally:
-        index = {"format_version": FORMAT_VERSION, "complete": complete, "task": task}
+        index: Entry = {"format_version": FORMAT_VERSION, "complete": complete, "task": task}
         index |= {"classes": list(classes), "threshold": float(threshold), "case": list(case)}
         write_json(path, index | {"images": entries})
 

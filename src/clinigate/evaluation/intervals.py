@@ -1,7 +1,7 @@
 """95% intervals for one model's measure, and for the paired difference of two."""
 
 from dataclasses import dataclass, replace
-from math import inf, isfinite, isnan, nan, sqrt
+from math import hypot, inf, isfinite, isnan, nan
 from typing import Any
 
 from scipy.special import fdtri, gammaincinv, ndtr, stdtr, stdtrit
@@ -10,6 +10,7 @@ from clinigate.evaluation.catalog import Metric
 from clinigate.evaluation.measures import Measure
 
 Z = 1.959963984540054
+_NORMAL_TESTS = ("delong", "obuchowski")
 _NO_SPREAD = 1e-7  # a standard error below this is rounding
 
 
@@ -80,22 +81,27 @@ def difference(new: Measure, old: Measure, metric: Metric, *, identical: bool = 
     if isnan(gap.se):
         return Estimate(gap.value, p=nan, reason="an interval needs more patients")
     floor, ceiling = new.bounds or metric.bounds
-    span = ceiling - floor
-    # Few disagreements understate the variance, so two more are added each way (as Agresti and
-    # Caffo do for proportions).
-    unseen = 0.0
-    if gap.se <= _NO_SPREAD:
-        unseen = grain * (span if isfinite(span) else 1)
-    elif new.counted:
-        unseen = span * min(
+    span, se = ceiling - floor, gap.se
+    if new.counted or se <= _NO_SPREAD:
+        # Few disagreements understate the variance, so two more are added each way.
+        steps = (
             step_of((m.value - floor) * (ceiling - m.value), m.se, m.grain) for m in (new, old)
         )
-    se = sqrt(gap.se**2 + 4 * unseen**2)
-    if new.method in ("delong", "obuchowski"):
-        reach, p = Z * se, 2 * ndtr(-abs(gap.value) / se)
+        se = hypot(se, 2 * min(steps) * (span if isfinite(span) else 1))
+        down = up = _t(grain) * se
     else:
-        reach, p = _t(grain) * se, 2 * stdtr(_freedom(grain), -abs(gap.value) / se)
-    low, high = max(gap.value - reach, -span), min(gap.value + reach, span)
+        # Each model's own interval is skewed near a bound, and so is that of their difference
+        # (Zou and Donner 2008). Pairing narrows it as much as it does the standard error.
+        ours, theirs, pairing = (
+            estimate(new, metric),
+            estimate(old, metric),
+            se / hypot(new.se, old.se),
+        )
+        down = pairing * hypot(ours.value - ours.low, theirs.high - theirs.value)
+        up = pairing * hypot(ours.high - ours.value, theirs.value - theirs.low)
+    score = -abs(gap.value) / se
+    p = 2 * (ndtr(score) if new.method in _NORMAL_TESTS else stdtr(_freedom(grain), score))
+    low, high = max(gap.value - down, -span), min(gap.value + up, span)
     return Estimate(gap.value, low, high, gap.se, new.method, p=float(p), grain=grain)
 
 
@@ -104,7 +110,8 @@ def step_of(unit_variance: float, se: float, grain: float) -> float:
     if not (se > _NO_SPREAD and unit_variance > 0):
         return grain
     step = se**2 / unit_variance
-    return max(step, min(step * (_t(grain) / Z) ** 2, grain))
+    # Up to `grain`, since one outcome for each patient is the least that they can give.
+    return max(step * (1 - grain), min(step * (_t(grain) / Z) ** 2, grain))
 
 
 def _lower_share(share: float, step: float, grain: float) -> float:

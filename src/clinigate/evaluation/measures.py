@@ -120,7 +120,7 @@ def bootstrap(
     on the number of patients alone, so that two models get the same ones.
     """
     resamples = resamples or (RESAMPLES if patients < _FEWER_RESAMPLES_FROM else RESAMPLES // 4)
-    block = int(np.clip(2_000_000 // max(patients, 1), 16, 125))
+    block = 125 if patients < 20_000 else 25
     random = np.random.default_rng(0)
     with np.errstate(all="ignore"):
         values = statistics(np.ones((patients, 1)))

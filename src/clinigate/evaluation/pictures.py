@@ -107,4 +107,4 @@ def _draw_outlines(picture: np.ndarray, numbers: np.ndarray, colours: Colours) -
     size = picture.shape[1::-1]
     small = cv2.resize(numbers.astype(np.uint16), size, interpolation=cv2.INTER_NEAREST_EXACT)
     edge = small > cv2.erode(small, np.ones((3, 3), np.uint8))
-    picture[edge] = np.array(colours)[(small[edge] - 1) % len(colours)]
+    picture[edge] = np.array(colours)[(small[edge].astype(int) - 1) % len(colours)]

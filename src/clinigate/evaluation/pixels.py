@@ -3,44 +3,40 @@
 import tempfile
 import weakref
 
-import cv2
 import numpy as np
+from scipy.special import expit
 
 from clinigate.evaluation.ranking import placements
 
 LEVELS = 1 << 16
-# A level is the top bits of the odds as a float32: 512 steps for each doubling from 2⁻⁸⁸ to 2⁴⁰.
-# Equal steps in probability would put all of a confident network's pixels into two levels.
-_SHIFT = 14
-_FIRST = (127 - 88) << (23 - _SHIFT)
+# Levels are equal steps of the logit's square root, out to the least float32. Equal steps of
+# probability would put all of a confident network's pixels into two levels.
+_SCALE = 3200
 
 
 def to_levels(probabilities: np.ndarray) -> np.ndarray:
     values = probabilities if probabilities.dtype == np.float64 else np.asarray(probabilities, "f4")
-    odds = 1 - values
+    logits = 1 - values
     with np.errstate(divide="ignore"):
-        bits = np.divide(values, odds, out=odds).astype(np.float32, copy=False).view(np.int32)
-    bits >>= _SHIFT
-    bits -= _FIRST
-    return bits.clip(0, LEVELS - 1, out=bits).astype(np.uint16)
+        np.log(np.divide(values, logits, out=logits), out=logits)
+    levels = np.abs(logits)
+    np.copysign(np.sqrt(levels, out=levels), logits, out=levels)
+    levels *= _SCALE
+    levels += LEVELS // 2
+    return levels.clip(0, LEVELS - 1, out=levels).astype(np.uint16)
 
 
 def from_levels(levels: np.ndarray) -> np.ndarray:
     """The probability in the middle of each level."""
-    bits = (levels.astype(np.int32) + _FIRST << _SHIFT) + (1 << _SHIFT - 1)
-    odds = bits.view(np.float32).astype(float)
-    return odds / (1 + odds)
+    roots = (levels + 0.5 - LEVELS // 2) / _SCALE
+    return expit(roots * abs(roots))
 
 
 def histogram(levels: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """(2, LEVELS): the numbers of marked and of unmarked pixels at each level."""
-    counts = np.zeros((2, LEVELS))
-    band = max(1, (1 << 24) // levels.shape[1])  # OpenCV gives float32, which is exact up to 2²⁴
-    for top in range(0, len(levels), band):
-        part, inside = levels[top : top + band], marked[top : top + band]
-        for side, mask in zip(counts, (inside, ~inside), strict=True):
-            side += cv2.calcHist([part], [0], mask.view(np.uint8), [LEVELS], [0, LEVELS]).ravel()
-    return counts
+    keys = levels.astype(np.intp)
+    np.add(keys, LEVELS, out=keys, where=marked)
+    return np.bincount(keys.ravel(), minlength=2 * LEVELS).reshape(2, LEVELS)[::-1]
 
 
 class Histograms:
@@ -53,18 +49,20 @@ class Histograms:
         self.aucs: list[float] = []  # of each image by itself
 
     def append(self, counts: np.ndarray) -> None:
-        levels = np.flatnonzero((counts[0] + counts[1]) > 0)
-        marked, unmarked = counts[0][levels], counts[1][levels]
-        with np.errstate(invalid="ignore"):
-            self.aucs.append(marked @ placements(marked, unmarked)[0] / marked.sum())
+        levels = np.flatnonzero((counts[0] | counts[1]) > 0)
+        marked, unmarked = counts[0].take(levels), counts[1].take(levels)
+        pairs = float(marked.sum()) * float(unmarked.sum())
+        twice_won = int(marked @ (2 * np.cumsum(unmarked) - unmarked))
+        self.aucs.append(twice_won / 2 / pairs if pairs else np.nan)
         packed = np.array([levels, marked, unmarked], np.uint32)
         self._ends.append(self._ends[-1] + self._file.write(packed.data))
 
     def pooled(self, rows: np.ndarray) -> np.ndarray:
         total = np.zeros((2, LEVELS))
         for levels, *sides in map(self._read, rows):
+            at = levels.astype(np.intp)
             for pooled, side in zip(total, sides, strict=True):
-                pooled += np.bincount(levels, side, LEVELS)
+                pooled[at] += side
         return total
 
     def placed(self, rows: np.ndarray) -> np.ndarray:

@@ -91,6 +91,10 @@ class Rule(Settings):
         return self.not_worse_than_champion_by is not None
 
     @property
+    def sliced(self) -> bool:
+        return bool(self.each) or self.judge == "new_clinic"
+
+    @property
     def limit(self) -> float:
         return self.at_least or self.at_most or self.not_worse_than_champion_by or 0.0
 

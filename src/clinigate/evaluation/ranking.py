@@ -11,12 +11,19 @@ class Ranking:
     """Scored items, each a hit or a miss. `weights` are (patients, resamples) arrays.
 
     Only the scores of hits are steps on a curve, so the misses between two of them are merged.
+    `steps` merges further, into a curve that is still fine enough to show its spread.
     """
 
     def __init__(
-        self, scores: np.ndarray, hits: np.ndarray, patients: np.ndarray, size: int
+        self,
+        scores: np.ndarray,
+        hits: np.ndarray,
+        patients: np.ndarray,
+        size: int,
+        steps: int | None = None,
     ) -> None:
         cuts = np.unique(-scores[hits])
+        cuts = cuts[thinned(len(cuts), steps)] if steps else cuts
         step = np.searchsorted(cuts, -scores)
         tied = ~hits & (np.append(cuts, np.nan)[step] == -scores)
         self._hits = incidence(step[hits], patients[hits], (len(cuts), size))
@@ -38,12 +45,6 @@ class Ranking:
         hits, precision = self._precision(weights)
         return _dot(hits, _envelope(precision)) / truths
 
-    def coco_ap(self, truths: float) -> float:
-        """COCO's average precision, which reads that envelope at 101 recalls."""
-        hits, precision = self._precision(np.ones((self._hits.shape[1], 1)))
-        steps = np.searchsorted(np.cumsum(hits) / truths, _COCO_RECALLS)
-        return float(np.append(_envelope(precision), 0)[steps].mean())
-
     def hits_within(self, weights: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """The hits above each of (limits, resamples) numbers of misses."""
         hits, misses = self._hits @ weights, _running(self._misses @ weights)[:-1]
@@ -54,6 +55,13 @@ class Ranking:
         found, called = _running(hits.copy()), _running(self._misses @ weights)[:-1]
         called += found
         return hits, np.divide(found, called, out=found)
+
+
+def coco_ap(hits: np.ndarray, truths: float) -> float:
+    """COCO's average precision of ranked objects: the envelope, read at 101 recalls."""
+    found = np.arange(1, np.count_nonzero(hits) + 1)
+    envelope = _envelope(found / (np.flatnonzero(hits) + 1))
+    return float(np.append(envelope, 0)[np.searchsorted(found / truths, _COCO_RECALLS)].mean())
 
 
 def delong(scores: np.ndarray, positive: np.ndarray, cohort: Cohort) -> Measure:

@@ -40,7 +40,7 @@ def html(evaluation: Evaluation, card: ModelCard | None, *, pictures: bool) -> s
 def _confusion(evaluation: Evaluation) -> text.Table:
     pixels = evaluation.task == "segmentation"
     names = ["background"] * pixels + list(evaluation.classes)
-    matrix = [] if evaluation.confusion is None else evaluation.confusion
+    matrix = [] if evaluation.confusion is None else evaluation.confusion.tolist()
     rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, matrix, strict=False)]
     head = ["True ↓, predicted →", *names]
     return text.Table("Confusion matrix" + " of pixels" * pixels, head, rows)

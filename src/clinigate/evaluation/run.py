@@ -75,7 +75,9 @@ def evaluate_run(
         key: across_clinics(
             {n: g.metrics[key] for n, g in slices["clinic"].items()}, metric_of(key)
         )
-        for key in dict.fromkeys([KEY_METRICS[answers.task][0], *(rule.key for rule in rules)])
+        for key in dict.fromkeys(
+            [KEY_METRICS[answers.task][0], *(r.key for r in rules if r.sliced)]
+        )
         if "clinic" in slices
     }
     scorer, scored = model.scorer, np.flatnonzero(model.scorer.scored)

@@ -42,7 +42,7 @@ def ids_of(table: pd.DataFrame, source: object) -> pd.Index:
     ids = table[name].astype("str")
     refuse_rows(ids.isna(), ids, source, "the id is blank")
     refuse_rows(ids.duplicated(keep=False), ids, source, "an id is repeated")
-    return pd.Index(ids)
+    return pd.Index(ids, dtype=object)  # pandas looks these up far faster than Arrow text
 
 
 def refuse_rows(faulty: pd.Series, ids: pd.Series, source: object, problem: str) -> None:
@@ -114,7 +114,7 @@ def with_positive(answers: Answers, positive: str | None) -> Answers:
     )
 
 
-def _two_classes(labels: list[str], positive: str | None) -> tuple[str, str]:
+def _two_classes(labels: list[str], positive: str | None) -> tuple[str, ...]:
     keys = {spelling_key(label): label for label in labels}
     yes, no = sorted(keys.keys() & _YES), sorted(keys.keys() & _NO)
     others = keys.keys() - _NO

@@ -77,7 +77,7 @@ class Segmentation:
     @property
     def empty(self) -> np.ndarray:
         """The images whose true mask marks nothing."""
-        return ~self.matrices[:, 1:].any(axis=(1, 2))
+        return self.matrices[:, 1:].sum(axis=(1, 2)) == 0
 
     def measure(self, cohort: Cohort) -> dict[str, Measure]:
         rows = cohort.rows

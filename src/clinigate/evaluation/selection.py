@@ -9,7 +9,6 @@ from clinigate.data_contracts.manifest import Manifest, Objects
 from clinigate.evaluation.answers import MaskAnswer
 from clinigate.evaluation.catalog import Task
 from clinigate.evaluation.detection import NOTHING, Detection
-from clinigate.evaluation.measures import Cohort
 from clinigate.evaluation.pixels import LEVELS, from_levels, to_levels
 from clinigate.evaluation.policy import Matching
 from clinigate.evaluation.predictions import Prediction
@@ -42,7 +41,7 @@ def validation_score(
             Ranking(scores[:, c], true[:, c], rows, len(rows)).auroc(np.ones((len(rows), 1)))
             for c in np.flatnonzero(true.any(axis=0) & ~true.all(axis=0))
         ]
-        return float(np.mean(aurocs or [0.5]) - 0.001 * np.square(scores - true).mean())
+        return float((np.mean(aurocs) if aurocs else 0.5) - 0.001 * np.square(scores - true).mean())
     if task == "segmentation":
         masks = _masks(predictions, manifest, target)
         if sweep := _pixel_sweep(masks):
@@ -51,11 +50,8 @@ def validation_score(
         hits, true, called = masks.counts.map(lambda counts: counts.sum(axis=0)[1:])
         return float(np.mean(hits / np.maximum(true + called - hits, 1)))
     found = _objects(predictions, manifest, target, matching)
-    cohort, truths = Cohort.of(np.arange(len(found.truths))), found.truths.sum(axis=0)
-    each = [
-        [ranking.coco_ap(truths[label]) for ranking in found.rankings(cohort, label)]
-        for label in map(int, np.flatnonzero(truths))
-    ]
+    rows, labels = np.arange(len(found.truths)), np.flatnonzero(found.truths.any(axis=0))
+    each = [found.coco_aps(rows, int(label)) for label in labels]
     return float(np.mean([0.9 * aps[0] + 0.1 * np.mean(aps[1:]) for aps in each] or [0]))
 
 

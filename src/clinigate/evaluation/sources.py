@@ -2,20 +2,19 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from clinigate.data_contracts.findings import some
-from clinigate.data_contracts.manifest import Annotation
 from clinigate.data_contracts.names import MASK_ENDING, Finder, stem
 from clinigate.errors import InputError
 from clinigate.evaluation.answers import Answers
-from clinigate.evaluation.coco import read_json, results_by_image
+from clinigate.evaluation.coco import Listing, listing_of, read_json, results_by_image
 from clinigate.evaluation.files import INDEX, RESULTS, TABLE, is_written, read_predictions
-from clinigate.evaluation.truth import category_names
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 
 
 def own_predictions(source: Source) -> Answers | None:
@@ -26,25 +25,23 @@ def own_predictions(source: Source) -> Answers | None:
     return read_predictions(folder) if is_written(folder) else None
 
 
-def coco_answers(path: Path, truth: Path, annotation: Annotation) -> Answers:
-    """A list of results, whose ids are the truth's; or a whole COCO file, with its own."""
-    content = read_json(path)
-    whole = isinstance(content, dict) and "images" in content and "categories" in content
-    results = content.get("annotations") if isinstance(content, dict) else content
+def coco_answers(path: Path, listing: Listing | None) -> Answers:
+    """A list of results, whose ids are in the truth's `listing`; or a COCO file with its own."""
+    results = content = read_json(path)
+    if isinstance(content, dict):
+        results = content.get("annotations")
+        listing = listing_of(content, path) if "categories" in content else listing
     if not isinstance(results, list):
         raise InputError(f"{path} is not a list of COCO results.")
-    listing = path if whole else truth
-    if listing.suffix.lower() != ".json":
+    if not listing:
         raise InputError(
             f"The ids in {path} mean nothing without a COCO file as the truth. Give one, or add "
             "`images` and `categories` to the predictions."
         )
-    names = category_names(listing)
-    classes = tuple(dict.fromkeys(names.values())) or annotation.classes
-    labels = {number: classes.index(name) for number, name in names.items()}
-    files = image_names(listing)
-    place = {name: at for at, name in enumerate(dict.fromkeys(files.values()))}
-    images = place | {number: place[name] for number, name in files.items()}
+    classes = tuple(dict.fromkeys(listing.classes.values()))
+    labels = {number: classes.index(name) for number, name in listing.classes.items()}
+    place = {name: at for at, name in enumerate(dict.fromkeys(listing.images.values()))}
+    images = place | {number: place[name] for number, name in listing.images.items()}
     objects = results_by_image(results, images, labels, len(place), path)
     return Answers(str(path), "detection", classes, pd.Index(list(place)), objects=objects)
 
@@ -77,13 +74,4 @@ def linked(names: pd.Index, ids: pd.Index, source: object) -> pd.Index:
         if len(found) > 1:
             raise InputError(f"{source}: {name} could be any of {some(found)}. Give its folder.")
         result[at] = found[0]
-    return pd.Index(result, dtype="str")
-
-
-def image_names(path: Path) -> dict[str, str]:
-    """A COCO file's image names, by id."""
-    try:
-        images = read_json(path)["images"]
-        return {str(image["id"]): image.get("file_name", str(image["id"])) for image in images}
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a COCO file: it needs images, each with an id.") from error
+    return pd.Index(result, dtype=object)

@@ -1,7 +1,6 @@
 """The truth for `evaluate`, from a table, masks, annotations or a dataset, as a manifest."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from clinigate.data_contracts.rows import photo_files, read_rows
 from clinigate.data_contracts.tables import header
 from clinigate.errors import InputError
 from clinigate.evaluation.answers import Answers
-from clinigate.evaluation.coco import read_json
 from clinigate.evaluation.mask_folders import mask_truth
 
 TARGET = "truth"
@@ -44,28 +42,16 @@ def annotated(
     if pictures:
         return mask_truth(path, pictures, TARGET, model.classes if model else ()), TARGET
     candidates = [path / name for name in files] if path.is_dir() else [path]
-    form = next(filter(None, map(format_of, candidates)), None)
-    if form in (None, "yolo") and path.suffix.lower() != ".json":
+    form = next(filter(None, map(format_of, candidates)), "")
+    if form in ("", "yolo"):
         raise InputError(
             f"{path} holds no masks, and no COCO, VOC, CVAT or LabelMe annotations. "
             "For YOLO labels, give the folder that holds the images too."
         )
-    form = form or "coco"
-    listed = category_names(path).values() if form == "coco" and path.is_file() else []
-    return shapes_truth(read_labelled(form, path), list(listed), path, outlines=outlines), TARGET
+    return _shapes(read_labelled(form, path), path, outlines=outlines), TARGET
 
 
-def category_names(path: Path) -> dict[str, str]:
-    """A COCO file's class names, by id."""
-    try:
-        return {str(c["id"]): str(c["name"]).strip() for c in read_json(path)["categories"]}
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a COCO annotation file: it has no categories.") from error
-
-
-def shapes_truth(
-    images: list[LabelledImage], classes: Sequence[str], source: Path, *, outlines: bool
-) -> Manifest:
+def _shapes(images: list[LabelledImage], source: Path, *, outlines: bool) -> Manifest:
     shapes = [shape for image in images for shape in image.shapes]
     kind = "instances" if any(shape.outline for shape in shapes) else "boxes"
     rows = []
@@ -88,7 +74,7 @@ def shapes_truth(
         raise InputError(
             f"{source} lists {some(list(table.index[table.index.duplicated()]))} twice."
         )
-    names = tuple(sorted({*classes, *(shape.label for shape in shapes)}))
+    names = tuple(sorted({shape.label for shape in shapes}))
     return Manifest(source.parent, table.sort_index(), {TARGET: Annotation(kind, names)})  # type: ignore[arg-type]
 
 
