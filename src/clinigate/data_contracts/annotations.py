@@ -53,8 +53,8 @@ class _Entry:
 def attach(name: str, dataset: Dataset, scanner: Scanner) -> Attached:
     source = dataset.contract.annotations[name]
     for path in source.path:
-        if not (dataset.root / tidy(path)).exists():
-            raise InputError(f"The annotation {name}: {dataset.root / path} does not exist.")
+        if not below(dataset.files, [path]):
+            raise InputError(f"The annotation {name}: {dataset.root} has no file at {path}.")
     entries = _masks(source, dataset, scanner) if source.is_pictures else _shapes(source, dataset)
     wanted = dataset.table.index[matching(dataset.table, source.where)]
     faults: list[Fault] = []
@@ -92,28 +92,28 @@ def _masks(source: Source, dataset: Dataset, scanner: Scanner) -> list[_Entry]:
         ]
     else:
         named = [
-            (file, dataset.finder.annotated(without_suffix(file, source.suffix)))
+            (file, dataset.finder.annotated(_without_suffix(file, source.suffix)))
             for file in picture_files(source, dataset.files)
         ]
     facts = scanner.scan(dataset.root, [file for file, _ in named], measure_mask)
     return [_Entry(images, f, f, facts[f].get("error") or facts[f]) for f, images in named]
 
 
-def without_suffix(file: str, suffix: str) -> str:
+def _without_suffix(file: str, suffix: str) -> str:
     base = file.rpartition(".")[0]
     return base[: len(base) - len(suffix)] if base.lower().endswith(suffix.lower()) else base
 
 
 def _shapes(source: Source, dataset: Dataset) -> list[_Entry]:
     root, entries = dataset.root, []
-    files = formats.files_of(source.format, [f for f in dataset.files if below(f, source.path)])
+    files = formats.files_of(source.format, below(dataset.files, source.path))
     if source.format in ("coco", "cvat"):
         for file in files:
             for image in formats.read_labelled(source.format, root / file):
                 found = dataset.finder.annotated(f"{posixpath.dirname(file) or '.'}/{image.name}")
                 entries.append(_Entry(found, None, image.name, image))
         return entries
-    names = formats.yolo_names(root / source.path[0]) if source.format == "yolo" else []
+    names = formats.yolo_names(root / files[0]) if files and source.format == "yolo" else []
     for file in files:
         found = dataset.finder.annotated(file.rpartition(".")[0])
         if not found and formats.format_of(root / file) != source.format:

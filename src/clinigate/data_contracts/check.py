@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from clinigate.data_contracts.annotations import Attached, Dataset, attach
-from clinigate.data_contracts.cohort import cohort_faults, groups, linked
+from clinigate.data_contracts.cohort import cohort_faults, groups
 from clinigate.data_contracts.contract import Contract
-from clinigate.data_contracts.duplicates import copy_pairs
+from clinigate.data_contracts.duplicates import copy_groups
 from clinigate.data_contracts.findings import KINDS, UNUSABLE, Fault, Finding
 from clinigate.data_contracts.images import find_files
 from clinigate.data_contracts.layout import infer_contract, root_of
@@ -18,7 +18,7 @@ from clinigate.data_contracts.measures import measure_photo, outlying
 from clinigate.data_contracts.names import Finder, tidy
 from clinigate.data_contracts.result import CheckResult
 from clinigate.data_contracts.rows import MEASURED, photo_files, read_rows
-from clinigate.data_contracts.scan import Facts, Scanner, scanning
+from clinigate.data_contracts.scan import Facts, scanning
 from clinigate.data_contracts.suite import suite_faults
 from clinigate.data_contracts.values import order_classes, spelling_key
 from clinigate.errors import InputError
@@ -47,7 +47,7 @@ def check(path: Path, contract: Contract | None = None, cache: Path | None = Non
         table = table.join(_measured(scanned, table.index))
         dataset = Dataset(root, contract, files, Finder({*pictures, *scanned}), table, photos)
         attached = {name: attach(name, dataset, scanner) for name in contract.annotations}
-        copies = _copies(photos, scanner)
+        copies = copy_groups(root, photos, scanner)
     for each in attached.values():
         table = table.assign(**{str(name): column for name, column in each.columns.items()})
         faults += each.faults
@@ -73,15 +73,6 @@ def _measured(scanned: dict[str, Facts], images: pd.Index) -> pd.DataFrame:
     table = pd.DataFrame(list(scanned.values()), list(scanned), list(MEASURED)).reindex(images)
     types = {"sha256": "str", "width": int, "height": int, "brightness": float, "sharpness": float}
     return table.fillna({"width": 0, "height": 0}).astype(types).fillna({"sha256": ""})
-
-
-def _copies(photos: dict[str, Facts], scanner: Scanner) -> list[list[str]]:
-    keys = sorted({facts["key"] for facts in photos.values()})
-    least = linked(copy_pairs(keys, scanner))
-    members = defaultdict(list)
-    for image, facts in photos.items():
-        members[least.get(facts["key"], facts["key"])].append(image)
-    return sorted(sorted(group) for group in members.values() if len(group) > 1)
 
 
 def _excluded(

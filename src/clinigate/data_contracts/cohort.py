@@ -1,33 +1,18 @@
 """Checks on patients, copies and labels, which take many rows together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from clinigate.data_contracts.contract import Contract, Timing
+from clinigate.data_contracts.duplicates import linked
 from clinigate.data_contracts.findings import Fault, some
 from clinigate.data_contracts.manifest import column_of, matching
 from clinigate.data_contracts.values import loose_id
 
 _GIVEAWAY_AUROC = 0.75
 _GIVEAWAY_Z = 4  # standard errors above chance: many pairs of a label and a property are tried
-
-
-def linked(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """For each name in the pairs, the least name that a chain of pairs joins it to."""
-    parent: dict[str, str] = {}
-
-    def least(name: str) -> str:
-        while parent.setdefault(name, name) != name:
-            parent[name] = parent[parent[name]]
-            name = parent[name]
-        return name
-
-    for a, b in pairs:
-        first, second = sorted([least(a), least(b)])
-        parent[second] = first
-    return {name: least(name) for name in list(parent)}
 
 
 def groups(table: pd.DataFrame, copies: list[list[str]]) -> pd.Series:

@@ -83,8 +83,8 @@ def format_of(path: Path) -> str | None:
 
 
 def yolo_names(path: Path) -> list[str]:
-    """The class names from the list that lies with YOLO labels, or up to three folders above."""
-    for folder in (path, *path.resolve().parents[:3]):
+    """The class names from the list that lies with YOLO labels, or in a folder just above."""
+    for folder in (path, *path.resolve().parents[:4]):
         for file in (folder / name for name in _YOLO_NAMES if (folder / name).is_file()):
             with _explained("yolo", file):
                 if file.suffix != ".yaml":

@@ -35,7 +35,7 @@ _IMAGE = r"(image|img|photo|picture|file)s?_?(name|path|file|id)?|path|name"
 _LABEL = r"(\w+_)?(labels?|class|finding|diagnosis|dx|target|category|disease|outcome|grade)(_\w+)?"
 _MASK = r"(\w+_)?(mask|segmentation)(_\w+)?"
 _PATIENT_FOLDER = r"(patient|subject|sub|case|person|pt|pat|p|id)[-_ ]?\d+|\d{3,}"
-_CLINIC_FOLDER = r"(clinic|site|hospital|cent(er|re))\b.*|(clinic|site|hospital|cent(er|re))[_\d].*"
+_CLINIC_FOLDER = r"(clinic|site|hospital|cent(er|re))[\W_\d].*"
 
 
 def root_of(path: Path) -> Path:
@@ -60,7 +60,7 @@ def infer_contract(path: Path, files: list[str]) -> Contract:
         settings["table"], table, image = found
         settings["columns"] = infer_columns(table, image)
         photos = _with_mask_columns(table, image, sources, photos)
-    settings["folders"] = _folder_levels(photos, settings["columns"], has_labels=bool(sources))
+    settings["folders"] = _folder_levels(photos, settings["columns"])
     if "label" in settings["folders"]:
         settings["columns"]["label"] = {"type": "label"}
     settings["annotations"] = _named(sources, photos, set(settings["columns"]))
@@ -178,12 +178,12 @@ def _named(
     return named
 
 
-def _folder_levels(photos: list[str], columns: dict[str, Any], *, has_labels: bool) -> list[str]:
+def _folder_levels(photos: list[str], columns: dict[str, Any]) -> list[str]:
     levels = defaultdict(set)
     for photo in photos:
         for level, folder in enumerate(photo.casefold().split("/")[:-1]):
             levels[level].add(folder)
-    has_labels = has_labels or any(entry.get("type") == "label" for entry in columns.values())
+    has_labels = any(entry.get("type") == "label" for entry in columns.values())
     roles: list[str] = []
     for names in reversed(levels.values()):
         if len(names) == 1:
@@ -192,8 +192,8 @@ def _folder_levels(photos: list[str], columns: dict[str, Any], *, has_labels: bo
             role = "split"
         elif all(re.fullmatch(_CLINIC_FOLDER, name) for name in names):
             role = "clinic"
-        elif len(names) > max(30, len(photos) / 20) or all(
-            re.fullmatch(_PATIENT_FOLDER, n) for n in names
+        elif all(re.fullmatch(_PATIENT_FOLDER, name) for name in names) or (
+            len(names) > max(30, len(photos) / 20) and all(re.search(r"\d", n) for n in names)
         ):
             role = "patient_id"
         else:

@@ -3,15 +3,18 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from clinigate.data_contracts.contract import Source
 from clinigate.data_contracts.formats import SUFFIXES, format_of, read_labelled
 from clinigate.data_contracts.masks import distinct, read_values
-from clinigate.data_contracts.names import MASK_ENDING, Finder, stem
+from clinigate.data_contracts.names import MASK_ENDING, Finder, below, stem
+from clinigate.data_contracts.rows import picture_files
 from clinigate.data_contracts.tables import header
 from clinigate.errors import InputError
 
@@ -20,6 +23,7 @@ _MASK_FOLDER = re.compile(
     re.IGNORECASE,
 )
 _INSTANCE_FOLDER = re.compile("instance|object", re.IGNORECASE)
+_MOST_UNNAMED = 50  # folders whose pictures are opened to tell whether they are masks
 _MOST_CLASSES = 12  # masks with more values number their objects
 
 
@@ -34,25 +38,27 @@ class Found:
 def mask_folders(root: Path, pictures: list[str]) -> list[Found]:
     """Masks are pictures named after other pictures, with a telling name or flat content."""
     folders = _by_folder(pictures)
-    beside = [found for f, names in folders.items() if (found := _beside(root, f, names))]
+    found = {f: beside for f, names in folders.items() if (beside := _beside(root, f, names))}
     places = Counter(map(stem, pictures))
     echoes = [
         folder
         for folder, names in folders.items()
-        if folder not in {found.entry["path"][0] for found in beside}
-        if np.mean([_has_namesake(name, places) for name in names]) >= 0.5
+        if folder not in found and np.mean([_has_namesake(name, places) for name in names]) >= 0.5
     ]
-    chosen = _fewer({folder: len(_MASK_FOLDER.findall(folder)) for folder in echoes}, folders)
-    if not chosen and echoes:
-        flat = {folder: _is_flat(_sample(root, folders[folder])) for folder in echoes}
-        chosen = _fewer({folder: int(value) for folder, value in flat.items()}, folders)
+    chosen = _likelier({folder: len(_MASK_FOLDER.findall(folder)) for folder in echoes}, folders)
+    if not chosen and len(echoes) <= _MOST_UNNAMED:
+        chosen = _likelier({f: _is_flat(_sample(root, folders[f])) for f in echoes}, folders)
     finder = Finder(name for f, names in folders.items() if f not in chosen for name in names)
-    found = []
-    for folder in chosen:
-        images = {image for name in folders[folder] for image in finder.annotated(name)}
-        entry = {"format": _mask_format(root, folder, folders[folder]), "path": [folder]}
-        found += [Found(header(posixpath.basename(folder)), entry, images)] if images else []
-    merged = _merged(beside + found)
+    for folder in sorted(chosen):
+        if images := {image for name in folders[folder] for image in finder.annotated(name)}:
+            entry = {"format": "masks", "path": [folder]}
+            found[folder] = Found(header(posixpath.basename(folder)), entry, images)
+    merged = _merged(list(found.values()), [folder for folder in folders if folder not in found])
+    for source in merged:
+        masks = _sample(root, picture_files(Source(**source.entry), pictures))
+        most = max((len(distinct(mask)) for mask in masks), default=0)
+        if most > (1 if _INSTANCE_FOLDER.search(source.entry["path"][0]) else _MOST_CLASSES):
+            source.entry["format"] = "instances"
     if len(merged) == 1:
         name = "mask" if merged[0].entry["format"] == "masks" else "objects"
         return [Found(name, merged[0].entry, merged[0].images)]
@@ -72,7 +78,7 @@ def annotation_files(root: Path, files: list[str], photos: list[str]) -> list[Fo
             for name in names[:20]:
                 if (form := format_of(root / name)) in ("coco", "cvat"):
                     found.append(_whole_file(root, name, str(form), finder))
-    merged = _merged([source for source in found if source.images])
+    merged = _merged([source for source in found if source.images], [])
     return [Found("objects", s.entry, s.images) for s in merged] if len(merged) == 1 else merged
 
 
@@ -98,10 +104,10 @@ def _has_namesake(name: str, places: Counter[str]) -> bool:
     )
 
 
-def _fewer(signs: dict[str, int], folders: dict[str, list[str]]) -> list[str]:
+def _likelier(signs: Mapping[str, int], folders: dict[str, list[str]]) -> set[str]:
     """The folders with more signs of holding masks than the folder with the fewest."""
-    fewest = min(signs.get(folder, 0) for folder in folders) if folders else 0
-    return [folder for folder, count in signs.items() if count > fewest]
+    fewest = min((signs.get(folder, 0) for folder in folders), default=0)
+    return {folder for folder, count in signs.items() if count > fewest}
 
 
 def _beside(root: Path, folder: str, names: list[str]) -> Found | None:
@@ -117,7 +123,7 @@ def _beside(root: Path, folder: str, names: list[str]) -> Found | None:
     suffix, masks = max(endings.items(), key=lambda item: len(item[1]), default=("", []))
     if len(masks) < len(names) / 4 or (suffix == ".png" and not _is_flat(_sample(root, masks))):
         return None
-    entry = {"format": _mask_format(root, suffix, masks), "path": [folder], "suffix": suffix}
+    entry = {"format": "masks", "path": [folder], "suffix": suffix}
     return Found("mask", entry, set(names) - set(masks))
 
 
@@ -135,15 +141,7 @@ def _is_flat(masks: list[np.ndarray]) -> bool:
     return len(masks) > 0 and all((mask[1:] == mask[:-1]).mean() > 0.85 for mask in masks)
 
 
-def _mask_format(root: Path, place: str, names: list[str]) -> str:
-    masks = _sample(root, names)
-    most = max((len(distinct(mask)) for mask in masks), default=0)
-    return (
-        "instances" if most > (1 if _INSTANCE_FOLDER.search(place) else _MOST_CLASSES) else "masks"
-    )
-
-
-def _merged(sources: list[Found]) -> list[Found]:
+def _merged(sources: list[Found], other_folders: list[str]) -> list[Found]:
     """Join the parts of one annotation, such as its `train` and `test` folders."""
     merged: list[Found] = []
     for source in sources:
@@ -156,4 +154,14 @@ def _merged(sources: list[Found]) -> list[Found]:
                 break
         else:
             merged.append(source)
+    for whole in merged:
+        parts = [path.split("/") for path in whole.entry["path"]]
+        if len(parts) > 3 and len(set(map(len, parts))) == 1:
+            levels = zip(*parts, strict=True)
+            pattern = "/".join(names[0] if len(set(names)) == 1 else "*" for names in levels)
+            rivals = [
+                path for other in merged if other is not whole for path in other.entry["path"]
+            ]
+            if not below([*other_folders, *rivals], [pattern]):
+                whole.entry["path"] = [pattern]
     return merged

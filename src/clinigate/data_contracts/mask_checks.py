@@ -9,7 +9,7 @@ import pandas as pd
 from clinigate.data_contracts.contract import Source
 from clinigate.data_contracts.findings import Fault, some
 from clinigate.data_contracts.manifest import Annotation
-from clinigate.data_contracts.masks import COLOUR, legend_of, parse_value, value_name
+from clinigate.data_contracts.masks import COLOUR, WHITES, legend_of, parse_value, value_name
 from clinigate.data_contracts.measures import outlying
 from clinigate.data_contracts.scan import Facts
 from clinigate.errors import InputError
@@ -66,10 +66,10 @@ def _legend(name: str, source: Source, masks: list[list[int]]) -> dict[int, str 
         return dict(zip(indices if ranked else range(1, len(classes) + 1), classes, strict=False))
     counts = Counter(value for mask in masks for value in mask)
     usual = max(counts, key=counts.__getitem__, default=1)
-    binary = sum(mask in ([], [1], [255], [usual]) for mask in masks)
+    binary = sum(len(mask) < 2 and {*mask} <= {*WHITES, usual} for mask in masks)
     mostly_binary = (usual == 255 or usual > COLOUR) and binary >= 0.8 * len(masks)
     if classes or mostly_binary or set(indices.values()) <= {1}:
-        one_class = indices if set(indices.values()) == {1} else [1, 255, usual]
+        one_class = indices if set(indices.values()) == {1} else [*WHITES, usual]
         return dict.fromkeys(one_class, classes[0] if classes else name)
     return {value: value_name(value) for value in list(indices)[:255]}
 

@@ -13,6 +13,7 @@ from clinigate.data_contracts.images import opened
 from clinigate.errors import InputError
 
 COLOUR = 1 << 24  # a colour's value is this plus 0xRRGGBB, so that it is never taken for an index
+WHITES = (1, 255, 65_535)  # what a binary mask marks with
 Rle = dict[str, Any]
 
 
@@ -95,7 +96,7 @@ def legend_of(masks: Iterable[Sequence[int]]) -> dict[int, int]:
     """Class indices for a set of masks, from the `distinct` values of each."""
     each = list(masks)
     values = sorted({value for mask in each for value in mask})
-    others = [value for value in values if value not in (1, 255)]
+    others = [value for value in values if value not in WHITES]
     one_class = not others or (len(others) == 1 and others[0] > COLOUR)
     if one_class and all(len(mask) <= 1 for mask in each):
         return dict.fromkeys(values, 1)

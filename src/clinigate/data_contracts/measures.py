@@ -6,19 +6,19 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from clinigate.data_contracts.fingerprints import SIDE, fingerprint
+from clinigate.data_contracts.fingerprints import features_of
 from clinigate.data_contracts.images import decode
 from clinigate.data_contracts.masks import distinct, read_values
-from clinigate.data_contracts.scan import Facts
+from clinigate.data_contracts.scan import Measured
 
+_SIDE = 192  # of the grey copy that is measured and compared
 _SPECK = 0.02  # of the largest region's area
 
 
-def measure_photo(path: Path) -> tuple[Facts, bytes]:
-    decoded = decode(path, at_least=SIDE)
-    grey = np.asarray(decoded.picture.convert("L"))
-    size = [max(1, round(side * SIDE / max(decoded.size))) for side in decoded.size]
-    grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+def measure_photo(path: Path) -> Measured:
+    decoded = decode(path, at_least=_SIDE)
+    size = [max(1, round(side * _SIDE / max(decoded.size))) for side in decoded.size]
+    grey = cv2.resize(np.asarray(decoded.picture.convert("L")), size, interpolation=cv2.INTER_AREA)
     brightness, contrast = (float(value.item()) for value in cv2.meanStdDev(grey))
     detail = cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item()
     facts = {
@@ -29,10 +29,11 @@ def measure_photo(path: Path) -> tuple[Facts, bytes]:
         "contrast": round(contrast / 255, 4),
         "sharpness": round(detail / max(contrast, 1), 4),  # so that it does not follow exposure
     }
-    return facts, fingerprint(grey)
+    picture = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 97])[1]
+    return Measured(facts, features_of(grey).tobytes(), picture.tobytes())
 
 
-def measure_mask(path: Path) -> tuple[Facts, bytes]:
+def measure_mask(path: Path) -> Measured:
     values = read_values(path)
     marked = (values != 0).view(np.uint8)
     edge = np.concatenate([marked[0], marked[-1], marked[:, 0], marked[:, -1]])
@@ -46,7 +47,7 @@ def measure_mask(path: Path) -> tuple[Facts, bytes]:
         "regions": len(regions),
         "specks": int((regions < _SPECK * regions.max(initial=0)).sum()),
     }
-    return facts, b""
+    return Measured(facts)
 
 
 def outlying(measures: pd.Series, *, factor: float) -> pd.Series:

@@ -30,19 +30,16 @@ def picture_files(source: Source, files: list[str]) -> list[str]:
     ending = source.suffix.lower()
     return [
         name
-        for name in files
-        if source.is_pictures and is_image(name) and below(name, source.path)
+        for name in below(files, source.path)
+        if source.is_pictures and is_image(name)
         if name.lower().endswith(ending) or name.lower().rpartition(".")[0].endswith(ending)
     ]
 
 
 def photo_files(contract: Contract, files: list[str]) -> list[str]:
     masks = {name for s in contract.annotations.values() for name in picture_files(s, files)}
-    return [
-        name
-        for name in files
-        if is_image(name) and name not in masks and below(name, contract.images or ["."])
-    ]
+    pictures = filter(is_image, below(files, contract.images or ["."]))
+    return [name for name in pictures if name not in masks]
 
 
 def read_rows(
@@ -76,7 +73,7 @@ def read_rows(
 def locate(cell: str, root: Path, folder: str, finder: Finder) -> list[str]:
     """The files that a cell of the table in `folder` can mean, relative to `root`."""
     for name in (tidy(posixpath.join(folder, tidy(cell))), tidy(cell)):
-        if name in finder.listed(name):
+        if name in finder.images:
             return [name]
     found = finder.listed(cell)
     path = root / folder / tidy(cell)
@@ -179,7 +176,7 @@ def _unlabelled(table: pd.DataFrame, name: str, labels: pd.Series) -> list[Fault
     """The rows without a label, in the modalities that have that label at all."""
     modalities = table.get("modality", pd.Series("", table.index)).fillna("")
     lacking = labels.isna() & labels.notna().groupby(modalities).transform("any")
-    typed = table.loc[lacking, name].str.strip().map(repr, na_action="ignore").fillna("blank")
+    typed = table.loc[lacking, name].str.strip().map(repr).replace("nan", "blank")
     counts = typed.value_counts()
     return [
         Fault("unlabelled", f"{name} is {cell} in {counts[cell]} rows", str(image))

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import PIL
@@ -21,7 +21,6 @@ from clinigate.errors import InputError
 from clinigate.storage import file_digest, value_digest
 
 Facts = dict[str, Any]
-Measure = Callable[[Path], tuple[Facts, bytes]]
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -29,46 +28,63 @@ _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = OFF;
     CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, sha256 TEXT);
-    CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, facts TEXT, data BLOB);
+    CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, facts TEXT, features BLOB);
+    CREATE TEMP TABLE pictures (key TEXT PRIMARY KEY, picture BLOB);
 """
+
+
+class Measured(NamedTuple):
+    facts: Any  # JSON
+    features: bytes = b""
+    picture: bytes = b""  # held only while the scanner is open: no photo stays in the cache
 
 
 class Scanner:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def scan(self, root: Path, names: list[str], measure: Measure) -> dict[str, Facts]:
+    def scan(
+        self, root: Path, names: list[str], measure: Callable[[Path], Measured]
+    ) -> dict[str, Facts]:
         """Each file's `sha256` and `key`, and its measures or else its `error`."""
         digests = self._digests(root, names)
         keys = {name: f"{measure.__name__}:{digest}" for name, digest in digests.items()}
         results = {key: self.facts(key) for key in keys.values()}
         new = {key: name for name, key in keys.items() if results[key] is None}
 
-        def attempt(name: str) -> tuple[Facts, bytes]:
+        def attempt(name: str) -> Measured:
             try:
                 return measure(root / name)
             except InputError as error:
-                return {"error": str(error).removeprefix(f"{root / name} ")}, b""
+                return Measured({"error": str(error).removeprefix(f"{root / name} ")})
 
         for batch in in_parallel(attempt, new.values()):
-            results |= {keys[name]: facts for name, (facts, _) in batch}
-            self.store((keys[name], *result) for name, result in batch if "error" not in result[0])
+            results |= {keys[name]: result.facts for name, result in batch}
+            self.store({keys[name]: each for name, each in batch if "error" not in each.facts})
         return {
             name: {"sha256": digests[name], "key": key, **(results[key] or {})}
             for name, key in keys.items()
         }
 
     def facts(self, key: str) -> Any:
-        row = self._database.execute("SELECT facts FROM results WHERE key = ?", [key]).fetchone()
-        return json.loads(row[0]) if row else None
+        return json.loads(self._value("SELECT facts FROM results WHERE key = ?", key) or "null")
 
-    def data(self, key: str) -> bytes:
-        return self._database.execute("SELECT data FROM results WHERE key = ?", [key]).fetchone()[0]
+    def features(self, key: str) -> bytes:
+        return self._value("SELECT features FROM results WHERE key = ?", key)
 
-    def store(self, results: Iterable[tuple[str, Any, bytes]]) -> None:
-        rows = [(key, json.dumps(facts), data) for key, facts, data in results]
+    def picture(self, key: str) -> bytes | None:
+        return self._value("SELECT picture FROM pictures WHERE key = ?", key)
+
+    def store(self, results: dict[str, Measured]) -> None:
+        kept = [(key, json.dumps(each.facts), each.features) for key, each in results.items()]
+        held = [(key, each.picture) for key, each in results.items() if each.picture]
         with self._database:
-            self._database.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", rows)
+            self._database.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", kept)
+            self._database.executemany("INSERT OR REPLACE INTO pictures VALUES (?, ?)", held)
+
+    def _value(self, query: str, *arguments: object) -> Any:
+        row = self._database.execute(query, arguments).fetchone()
+        return row[0] if row else None
 
     def _digests(self, root: Path, names: list[str]) -> dict[str, str]:
         """Hash the files whose size, times or inode have changed."""
@@ -85,8 +101,8 @@ class Scanner:
                 continue
             stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
             query = "SELECT sha256 FROM files WHERE path = ? AND stamp = ?"
-            if row := self._database.execute(query, [path, stamp]).fetchone():
-                digests[name] = row[0]
+            if known := self._value(query, path, stamp):
+                digests[name] = known
             else:
                 stamps[name] = path, stamp
         for batch in in_parallel(lambda name: file_digest(root / name), stamps):
@@ -106,7 +122,7 @@ def scanning(folder: Path | None) -> Iterator[Scanner]:
     """A scanner that keeps its results in `folder`, or only while it is open."""
     with TemporaryDirectory() as scratch:
         folder = folder or Path(scratch)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds small copies of photos
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = folder / f"scan-{_version()}.sqlite"
         with closing(sqlite3.connect(file, timeout=60)) as database:
             try:

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -39,7 +39,8 @@ def read_table(path: Path, *, trim: bool = True) -> pd.DataFrame:
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this format is not read. Save it as .xlsx or CSV UTF-8.")
     rows = _sheet_rows(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(path)
-    cells = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype="str")
+    columns = dict(enumerate(zip_longest(*rows, fillvalue="")))
+    cells = pd.DataFrame(columns, index=range(1, len(rows) + 1), dtype="str")
     cells = cells.apply(_cleaned, trim=trim).dropna(how="all")
     if cells.empty:
         raise InputError(f"{path} is empty.")
