@@ -12,7 +12,7 @@ model = dict(
     hidden=[],
 )
 augment = dict(rotate=10, zoom=(0.9, 1.25), shift=0.05, mirror=True, brightness=0.1, contrast=0.1)
-auxiliary = None
+auxiliary = dict()
 label_noise = 0
 
 # The head is first fitted on frozen features. Then it trains with the last quarter of the encoder.

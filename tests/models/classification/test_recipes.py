@@ -4,6 +4,7 @@ import pytest
 from torch import nn
 
 from clinigate.models import classification
+from clinigate.models.classification.design import recipe_of
 from clinigate.models.recipe import read_recipe, schedule_of
 from tests.models.classification.scenes import RECIPES, case, photo, training_data
 
@@ -38,3 +39,10 @@ def test_the_fusion_recipes_have_the_papers_layers_and_schedule(name, layers):
     (decay,) = schedule.schedulers
     assert (schedule.steps, decay["step_size"], decay["gamma"]) == (3 * 40, 3 * 10, 0.1)
     assert config["optim_wrapper"]["optimizer"]["type"] == "Adam"
+
+
+@pytest.mark.parametrize("name", ["classifier", "quality_screen", "multi_image", "fusion"])
+def test_a_light_recipe_fits_its_head_and_validates_it_before_fine_tuning(name):
+    recipe = read_recipe(RECIPES / f"{name}.py", {})
+    assert recipe_of(recipe).head_penalty
+    assert schedule_of(recipe, samples=160).validate_at >= {0}

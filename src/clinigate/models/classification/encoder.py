@@ -11,6 +11,7 @@ from torch.nn import functional
 from clinigate.errors import InputError, ServiceError
 from clinigate.models.backbone import TimmBackbone, timm_model
 from clinigate.models.classification.design import Architecture, Taps
+from clinigate.models.device import device, has_fast_bf16
 
 # Channels, and the mean and deviation of the pixels that the ImageNet weights expect.
 _TORCHVISION = {
@@ -63,6 +64,11 @@ class Encoder(nn.Module):
         else:
             self.body = TimmBackbone(name, **taps.options)
             mean, std = (self.body.encoder.pretrained_cfg[key] for key in ("mean", "std"))
+        if device().type == "cpu" and has_fast_bf16():
+            # There, plain matrix products are quicker than the fused attention kernel.
+            for module in self.body.modules():
+                if hasattr(module, "fused_attn"):
+                    vars(module)["fused_attn"] = False
         self.mean = nn.Buffer(255 * torch.tensor(mean).view(3, 1, 1))
         self.std = nn.Buffer(255 * torch.tensor(std).view(3, 1, 1))
 
@@ -76,7 +82,8 @@ class Encoder(nn.Module):
 
     def load_pretrained(self) -> None:
         if isinstance(self.body, TimmBackbone):
-            self.body.encoder = timm_model(self.name, pretrained=True, **self.body.options)
+            source = timm_model(self.name, pretrained=True, **self.body.options)
+            self.body.encoder.load_state_dict(source.state_dict())
             return
         try:
             self.body = _torchvision_body(self.name, weights="IMAGENET1K_V1")
