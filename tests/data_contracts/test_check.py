@@ -175,7 +175,7 @@ def test_the_faults_of_real_x_rays_and_smears_are_found(real_data):
     assert "patient 197" in messages["patient-in-two-clinics"]
     assert "patient 380" in messages["patient-conflict"]
     assert "'201' and '78'" in messages["duplicate-patient-conflict"]
-    assert "'todo' in 84 rows" in messages["unlabelled"]
+    assert "'todo' in 84 of the rows" in messages["unlabelled"]
     assert "clinic alone predicts finding 'COVID-19'" in messages["label-given-away"]
     boxes = [f"BCCD/Annotations/BloodImage_00{n}.xml" for n in (338, 343)]
     assert found(checked(real_data / "bccd"), "error") == {"bad-box": boxes}

@@ -93,6 +93,7 @@ def test_an_ambiguous_cell_is_never_guessed(read, cells, cause):
 def test_spellings_never_become_two_and_todo_is_no_class():
     labels = values.labels(text("Strep", "strep", "strep", "todo", "1", "1.0"))
     assert labels.fillna("").tolist() == ["strep", "strep", "strep", "", "1", "1"]
+    assert values.one_spelling(text("St. Mary's", "st. mary’s", "St. Mary's.")).nunique() == 1
     assert values.one_spelling(text("M", "male", "Female").rename("sex")).tolist() == list("MMF")
 
 

@@ -15,7 +15,9 @@ _FEWEST_MATCHES = 6
 _LEAST_OVERLAP = 0.4  # of the smaller photo
 _TILES = 6  # along each side of the overlap
 _FLAT = 0.35  # grey levels of detail that compression leaves on a plain background
-_AGREEMENT = 0.65  # correlation; copies mostly reach 0.9, and different people stay under 0.4
+# Correlations of detail. Copies mostly pass 0.9, and different people stay under 0.4.
+_AGREEMENT = 0.65
+_MIDDLE_AGREEMENT = 0.78  # two X-rays of one chest can reach 0.72
 
 
 def are_copies(features: Sequence[np.ndarray], pictures: Iterable[bytes]) -> bool:
@@ -94,5 +96,6 @@ def _agree(a: np.ndarray, b: np.ndarray) -> bool:
     return bool(
         telling.sum() >= _TILES
         and np.median(correlation[telling]) >= _AGREEMENT
+        and correlation[1:-1, 1:-1].mean() >= _MIDDLE_AGREEMENT
         and blocks.mean(axis=(2, 3)).min() >= _AGREEMENT
     )

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +27,15 @@ SUFFIXES = {"coco": ".json", "labelme": ".json", "voc": ".xml", "cvat": ".xml", 
 _NOT_OBJECTS = ("__ignore__", "_background_")
 _YOLO_NAMES = ("obj.names", "classes.txt", "classes.names", "data.yaml", "dataset.yaml")
 _YOLO_LINE = re.compile(rb"\s*\d+(\s+[-+.,\deE]+){4,}\s*")
+_MALFORMED = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    SyntaxError,
+    OSError,
+)
 
 Box = tuple[float, float, float, float]
 
@@ -106,20 +116,20 @@ def _explained(form: str, path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, OSError) as error:
+    except _MALFORMED as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not a valid {form} file: {cause}.") from error
 
 
 def _shape(label: Any, points: Any, *, polygon: bool = False) -> Shape:
     """The box around some points. Fewer than three points enclose nothing."""
-    xy = np.array(points, float).reshape(-1, 2)
-    if not np.isfinite(xy).all():
-        raise ValueError(f"a {label} has a coordinate that is not a number")
-    (x1, y1), (x2, y2) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
-    if polygon and len(xy) < 3:
+    xy = np.array(points, float).ravel().tolist()
+    if len(xy) % 2 or not math.isfinite(sum(xy)):
+        raise ValueError(f"a {label} has a coordinate that is missing or not a number")
+    x1, y1, x2, y2 = min(xy[::2]), min(xy[1::2]), max(xy[::2]), max(xy[1::2])
+    if polygon and len(xy) < 6:
         return Shape(str(label).strip(), (x1, y1, x1, y1))
-    return Shape(str(label).strip(), (x1, y1, x2, y2), [xy.ravel().tolist()] if polygon else None)
+    return Shape(str(label).strip(), (x1, y1, x2, y2), [xy] if polygon else None)
 
 
 def _ellipse(label: str, centre: Any, radii: Any, degrees: float = 0) -> Shape:

@@ -80,7 +80,8 @@ def image_column(table: pd.DataFrame, finder: Finder) -> tuple[float, str]:
         plausible = files or (len(cells) > 0.9 * len(table) and found > (0 if titled else 0.5))
         return (found * len(cells) + files if plausible else 0), titled, name
 
-    count, _, name = max(score(name) for name in table if not re.fullmatch(_MASK, name))
+    scores = (score(name) for name in table if not re.fullmatch(_MASK, name))
+    count, _, name = max(scores, default=(0, False, ""))
     return count, name
 
 
@@ -126,7 +127,9 @@ def _best_table(
         is_manifest = required or stem(file).startswith("manifest.")
         try:
             table = read_table(root / file)
-            count, column = image_column(table, finder) if len(table) else (0, "")
+            if table.empty:
+                raise InputError(f"{root / file} has a header and no rows.")
+            count, column = image_column(table, finder)
             if not count and (is_manifest or "patient_id" in table):
                 raise InputError(
                     f"{root / file} has no column that names the images, only: "

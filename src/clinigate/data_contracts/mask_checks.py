@@ -87,7 +87,8 @@ def _oddities(masks: pd.DataFrame, *, one_region: bool) -> Iterator[tuple[str, s
         yield "empty-mask", image, ""
     masks = masks[~inverted & (masks["area"] > 0)]
     if one_region and (masks["regions"] == 1).mean() >= 0.7:
-        for image in masks.index[masks["specks"] > 0]:
-            yield "mask-specks", image, ""
+        for image, specks in masks["specks"].items():
+            if specks:
+                yield "mask-specks", str(image), "at " + ", ".join(str(tuple(xy)) for xy in specks)
         for image, times in outlying(masks["area"], factor=3).items():
             yield "mask-area", str(image), f"{times:.2g} times the usual"

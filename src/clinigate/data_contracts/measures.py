@@ -37,7 +37,8 @@ def measure_mask(path: Path) -> Measured:
     values = read_values(path)
     marked = (values != 0).view(np.uint8)
     edge = np.concatenate([marked[0], marked[-1], marked[:, 0], marked[:, -1]])
-    regions = cv2.connectedComponentsWithStats(marked, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
+    stats = cv2.connectedComponentsWithStats(marked, connectivity=4)[2][1:]
+    regions = stats[:, cv2.CC_STAT_AREA]
     facts = {
         "width": values.shape[1],
         "height": values.shape[0],
@@ -45,7 +46,7 @@ def measure_mask(path: Path) -> Measured:
         "area": round(float(regions.sum() / marked.size), 6),
         "edge": float(edge.mean()),
         "regions": len(regions),
-        "specks": int((regions < _SPECK * regions.max(initial=0)).sum()),
+        "specks": stats[regions < _SPECK * regions.max(initial=0), :2][:3].tolist(),
     }
     return Measured(facts)
 

@@ -13,7 +13,7 @@ from clinigate.data_contracts.images import decode
 from clinigate.data_contracts.manifest import Manifest
 from clinigate.errors import InputError
 
-_LINES = {"error": 10, "warning": 4}
+_LINES = {"error": 10, "warning": 5}
 _PICTURES = 60  # for each finding
 _THUMBNAIL = 200
 _MARK = (0, 255, 255)
@@ -76,8 +76,8 @@ class CheckResult:
             out.print(f"{count} excluded: {reason}", soft_wrap=True)
         for finding in self.findings:
             style = "bold red" if finding.severity == "error" else "yellow"
-            count = f" ({len(finding.files)} files)" if len(finding.files) > 1 else ""
-            title = f"\n{finding.severity} {finding.code}: {finding.kind.problem}{count}"
+            files = f" ({len(finding.files)} files)" if len(finding.files) > 1 else ""
+            title = f"\n{finding.severity} {finding.code}: {finding.kind.problem}{files}"
             out.print(title, style=style, soft_wrap=True)
             for line in [*finding.lines(_LINES[finding.severity]), finding.advice]:
                 out.print(f"  {line}", soft_wrap=True)
@@ -92,7 +92,7 @@ class CheckResult:
             for finding in self.findings
             if finding.code not in ("unlabelled", "missing-clinic", "missing-patient")
             for fault in finding.faults[: _PICTURES * (4 if finding.code == "duplicates" else 1)]
-            if fault.image in self.manifest.table.index
+            if fault.image and fault.image in self.manifest.table.index
         }
         return render("findings.html", result=self, pictures=pictures)
 

@@ -163,7 +163,9 @@ def _parsed(
     except InputError as error:
         if kind is None:
             return None
-        faults.append(Fault("bad-value", str(error), file=contract.table))
+        faults.append(
+            Fault("bad-value", str(error).removeprefix(f"{contract.table}, "), file=contract.table)
+        )
         return pd.Series(index=text.index, dtype="datetime64[us]" if kind == "date" else float)
     if kind is None:
         few_codes = parsed.nunique() <= 10 and (parsed.dropna() % 1 == 0).all()
@@ -179,7 +181,7 @@ def _unlabelled(table: pd.DataFrame, name: str, labels: pd.Series) -> list[Fault
     typed = table.loc[lacking, name].str.strip().map(repr).replace("nan", "blank")
     counts = typed.value_counts()
     return [
-        Fault("unlabelled", f"{name} is {cell} in {counts[cell]} rows", str(image))
+        Fault("unlabelled", f"{name} is {cell} in {counts[cell]} of the rows", str(image))
         for image, cell in typed.items()
     ]
 

@@ -10,7 +10,7 @@ import pandas as pd
 from clinigate.data_contracts.dealing import deal, hold_out
 from clinigate.data_contracts.ledger import RETIRED, Key, Ledger
 from clinigate.data_contracts.manifest import Manifest, column_of
-from clinigate.data_contracts.split_settings import SplitSettings
+from clinigate.data_contracts.split_settings import FOLDS, SplitSettings
 from clinigate.data_contracts.values import loose_id, spelling_key
 from clinigate.errors import InputError
 from clinigate.storage import value_digest
@@ -81,7 +81,7 @@ def _histories(table: pd.DataFrame, record: Ledger) -> pd.DataFrame:
         for image, sha256, patient in table[["sha256", "patient_id"]].itertuples()
     ]
     own = [{record.subsets[key] for key in each if key in record.subsets} for each in keys]
-    shared = defaultdict(set)
+    shared: dict[str, set[str]] = defaultdict(set)
     for group, subsets in zip(table["group"], own, strict=True):
         shared[group] |= subsets
     rows = table[["group"]].assign(
@@ -203,11 +203,11 @@ def _folds(
     if leave_out:
         count = math.ceil(len(order) / leave_out)
     else:
-        count = settings.folds if isinstance(settings.folds, int) else SplitSettings().folds
+        count = FOLDS if settings.folds == "clinic" else settings.folds
         if of_clinics:
             sizes = units.value_counts().to_dict()
             order.sort(key=lambda clinic: -sizes[clinic])
-    folds = deal(order, dict.fromkeys(range(int(count)), 1 / max(1, int(count))), placed, sizes)
+    folds = deal(order, dict.fromkeys(range(count), 1 / max(1, count)), placed, sizes)
     record.folds |= {key: folds[unit] for unit, key in pairs}
     return units.map(folds).astype("Int64")
 

@@ -14,14 +14,11 @@ from clinigate.errors import InputError
 Expectation = dict[str, Any]
 
 
-def expectations(contract: Contract) -> Iterator[Expectation]:
+def _expectations(contract: Contract) -> Iterator[Expectation]:
     if contract.rows.bounded:
         low, high = (None if n is None else int(n) for n in (contract.rows.min, contract.rows.max))
         yield {"type": "expect_table_row_count_to_be_between", "min_value": low, "max_value": high}
     for name, column in contract.columns.items():
-        if name in ("image", "fold"):
-            continue
-        yield {"type": "expect_column_to_exist", "column": name}
         if column.required:
             yield {"type": "expect_column_values_to_not_be_null", "column": name}
         if column.values:
@@ -35,18 +32,15 @@ def expectations(contract: Contract) -> Iterator[Expectation]:
 
 def suite_faults(table: pd.DataFrame, contract: Contract) -> list[Fault]:
     """Run the suite on the rows in use. Great Expectations passes empty columns; this does not."""
-    rules = list(expectations(contract))
+    rules = list(_expectations(contract))
     empty = {name for name in table if table[name].isna().all()}
-    faults = [
-        Fault(
-            "expectation-failed", f"column {name} is " + ("empty" if name in empty else "missing")
-        )
-        for name in dict.fromkeys(rule["column"] for rule in rules if "column" in rule)
-        if name in empty or name not in table
-    ]
+    ruled = dict.fromkeys(rule["column"] for rule in rules if "column" in rule)
+    declared = [name for name in contract.columns if name not in ("image", "fold")]
+    details = [f"column {name} is missing" for name in [*declared, *ruled] if name not in table]
+    details += [f"column {name} is empty" for name in ruled if name in empty]
+    faults = [Fault("expectation-failed", detail) for detail in details]
     present = set(table.columns) - empty
     rules = [rule for rule in rules if "column" not in rule or rule["column"] in present]
-    rules = [rule for rule in rules if rule.get("type") != "expect_column_to_exist"]
     for result in _validate(table, rules) if rules else []:
         if not result.success:
             faults += _faults(result, table)

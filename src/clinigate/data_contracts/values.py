@@ -13,6 +13,9 @@ _UNLABELLED = _NO_VALUE | {"todo", "to do", "tbd", "unknown", "unlabelled", "unl
 _SEXES = dict.fromkeys(["m", "male", "man", "男", "男性"], "M") | dict.fromkeys(
     ["f", "female", "woman", "女", "女性"], "F"
 )
+_TYPOGRAPHY = str.maketrans(
+    "‘’“”–—", "''\"\"--", "\u200b\ufeff"
+)  # what autocorrect and pasting add
 _NEGATIVE = re.compile(
     r"(0|n|no|not|non|none|neg|negative|false|absent|healthy|normal|control|benign|poor)(\b|_)"
 )
@@ -20,8 +23,8 @@ _NEGATIVE = re.compile(
 
 def spelling_key(text: str) -> str:
     """What the spellings of one value share: `Tokyo ` and `tokyo`, or `1` and `1.0`."""
-    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", key)
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY).split())
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", key.removesuffix("."))
 
 
 def one_spelling(column: pd.Series) -> pd.Series:
@@ -31,7 +34,10 @@ def one_spelling(column: pd.Series) -> pd.Series:
     chosen: dict[str, str] = {}
     if column.name in ("sex", "gender"):
         chosen |= _SEXES
-    spellings = {t: chosen.setdefault(key, " ".join(t.split())) for t, key in keys.items()}
+    spellings = {
+        t: chosen.setdefault(key, unicodedata.normalize("NFC", " ".join(t.split())))
+        for t, key in keys.items()
+    }
     return column.map(spellings).astype("str")
 
 
@@ -64,7 +70,7 @@ def order_classes(classes: Iterable[str], positive: str | None = None) -> tuple[
 
 def numbers(column: pd.Series, *, source: object) -> pd.Series:
     """Floats, with a decimal point or comma. Blank and `NA` are NaN; other text is an error."""
-    text = column.mask(_among(column, _NO_VALUE)).str.replace("−", "-")
+    text = column.mask(_among(column, _NO_VALUE)).str.normalize("NFKC").str.replace("−", "-")
     commas = text[text.str.contains(",", regex=False)]
     if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
         raise _refusal(source, commas, "could have a decimal or a thousands comma. Write 1234.5")
