@@ -85,7 +85,7 @@ def test_bins_hold_their_upper_edge_and_blanks_are_a_slice(cohort):
 
 
 def test_the_champion_rule(cohort):
-    good, poor = cohort(300, 0.9), cohort(300, 0.7)
+    good, poor = cohort(160, 0.9), cohort(160, 0.6)
     rules = [{"metric": name, "not_worse_than_champion_by": 0.02} for name in ("auroc", "brier")]
     rules.append(rules[0] | {"each": "clinic"})
 

@@ -84,6 +84,8 @@ def test_dropping_hard_cases_is_an_error_that_names_them(cohort, damage, message
         evaluate(damage(table).drop(columns="label"), truth=table.drop(columns="score"))
     with pytest.raises(InputError, match=message):
         evaluate(table, baseline=damage(table))
+    with pytest.raises(InputError, match=message):
+        evaluate(damage(table), baseline=table)
 
 
 def test_the_positive_class_is_never_guessed(cohort):
@@ -99,6 +101,23 @@ def test_the_positive_class_is_never_guessed(cohort):
         with pytest.raises(InputError, match="--positive"):
             evaluate(named(*names))
         assert evaluate(named(*names), positive=names[1]).metrics["auroc"].value == auroc
+
+
+def test_spellings_of_a_label_are_one_class_and_a_stray_label_is_refused(cohort):
+    table = cohort(40)
+    spelt = np.where(table["label"], ["M", "male", "Male", "m"] * 20, "female")
+    result = evaluate(table.assign(label=spelt), positive="male")
+    assert result.metrics["auroc"] == evaluate(table).metrics["auroc"]
+    with pytest.raises(InputError, match="0, 1, 11"):
+        evaluate(table.assign(label=table["label"].mask(table.index == 2, 11)), positive=1)
+
+
+def test_a_column_of_few_values_is_a_slice_even_if_called_group(cohort):
+    slices = evaluate(cohort(40).assign(group=np.repeat(["a", "b"], 40))).slices
+    assert {name: list(groups) for name, groups in slices.items()} == {
+        "clinic": ["north", "south"],
+        "group": ["a", "b"],
+    }
 
 
 def test_score_columns_are_matched_to_classes_by_name():
@@ -240,6 +259,15 @@ def test_more_than_100_objects_and_annotation_id_0_all_count(detect):
 def test_false_positives_in_an_image_without_objects_count(detect):
     found = detect(lambda perfect: perfect + [entry | {"image_id": 4} for entry in perfect[:50]])
     assert (found["precision"], found["fp_per_image"]) == (0.75, 25)
+
+
+@pytest.mark.parametrize("box", [[5, 5, 0, 6], [300, 5, 6, 6]])
+def test_a_true_box_of_no_size_or_out_of_frame_is_reported(detect, tmp_path, caplog, box):
+    truth = json.loads((tmp_path / "truth.json").read_text())
+    truth["annotations"].append({"image_id": 4, "category_id": 3, "bbox": box})
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    assert detect(lambda perfect: perfect)["recall"] == 150 / 151
+    assert "4.jpg" in caplog.text
 
 
 def test_a_model_that_finds_nothing_has_recall_0(detect):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -95,3 +97,9 @@ def test_the_range_at_a_new_clinic_holds_a_new_clinics_value():
         assert across.new_clinic.low < across.summary.low and across.clinics == 8
         held.append(across.new_clinic.low < new < across.new_clinic.high)
     assert 0.88 <= np.mean(held) < 1
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_every_metric_has_a_paired_interval_when_the_models_agree_on_it(name):
+    gap = difference(*[replace(share(30, 40), counted=False)] * 2, METRICS[name])
+    assert gap.low < gap.value == 0 < gap.high

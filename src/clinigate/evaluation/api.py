@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from clinigate.data_contracts.findings import some
 from clinigate.data_contracts.manifest import Manifest
+from clinigate.data_contracts.values import one_spelling
 from clinigate.errors import InputError
 from clinigate.evaluation import cases
 from clinigate.evaluation import truth as truths
@@ -20,7 +22,7 @@ from clinigate.evaluation.mask_folders import mask_answers
 from clinigate.evaluation.policy import Matching, Policy
 from clinigate.evaluation.result import Evaluation
 from clinigate.evaluation.run import Baseline, evaluate_run
-from clinigate.evaluation.score_tables import REST, table_answers, table_of, with_positive
+from clinigate.evaluation.score_tables import table_answers, table_of, with_positive
 from clinigate.evaluation.sources import (
     Source,
     coco_answers,
@@ -68,6 +70,11 @@ def evaluate(
             answers.classes[1] if answers.scores is not None and len(answers.classes) == 2 else None
         )
         rival = test_set.answers(_source(baseline), second, threshold, baseline=True)
+        if truth is None and len(extra := rival.ids.difference(answers.ids)):
+            raise InputError(
+                f"{answers.source} has no prediction for {some(list(extra))}, which the baseline "
+                "has. Leaving out hard cases would raise the result."
+            )
         rivals = [Baseline("the baseline", rival)]
     table = cases.with_patients(rows, patient_ids)
     own_columns = [test_set.target, "width", "height", *test_set.manifest.annotations]
@@ -111,6 +118,8 @@ class _TestSet:
             raise InputError(f"{_name(source)} and the model's predictions are of different tasks.")
         if isinstance(content, pd.DataFrame):
             labels = table[self.target].dropna().unique()
+            if positive and set(labels) <= {"F", "M"}:
+                positive = one_spelling(pd.Series([positive], name="sex")).item()
             answers = table_answers(content, _name(source), labels, positive)
         elif content:
             answers = content
@@ -176,15 +185,11 @@ def _labelled_rows(
     if truth is None:
         return own
     is_folder = isinstance(truth, Path) and truth.is_dir()
-    table = truths.folder_labels(truth) if is_folder else table_of(truth)  # type: ignore[arg-type]
+    table = truths.folder_labels(truth) if is_folder else table_of(truth)
     rows = cases.by_id(table, _name(truth), own.index)
     own = own.set_axis(linked(own.index, rows.index, _name(source)))
-    blank = [name for name in rows if name != "label" and rows[name].isna().all()]
-    return rows.drop(columns=blank).pipe(
-        lambda kept: kept.join(
-            own.loc[~own.index.duplicated(), own.columns.difference(kept.columns)]
-        )
-    )
+    rows = rows.drop(columns=[c for c in rows if c != "label" and rows[c].isna().all()])
+    return rows.join(own.loc[~own.index.duplicated(), own.columns.difference(rows.columns)])
 
 
 def _content(source: Source) -> Answers | pd.DataFrame | None:
@@ -217,13 +222,12 @@ def _with_exclusions(evaluation: Evaluation, test_set: _TestSet, answers: Answer
         "left out as not in the truth": int((~answers.ids.isin(table.index)).sum()),
     }
     warnings = [f"{count:,} cases are {why}." for why, count in left_out.items() if count]
+    warnings += test_set.manifest.notes
     if lookalikes := cases.lookalike_ids(evaluation.rows):
         warnings.append(
             f"{lookalikes} patient ids differ from another only as 007 does from 7, and count as "
             "different patients. If they are not, correct the table."
         )
-    if REST in answers.classes and table[test_set.target].nunique() > 2:
-        warnings.append(f"Every label other than {answers.classes[1]} counts as negative.")
     counts = evaluation.counts | {why: count for why, count in left_out.items() if count}
     return replace(evaluation, counts=counts, warnings=warnings + evaluation.warnings)
 

@@ -13,6 +13,7 @@ from clinigate.data_contracts.tables import header
 from clinigate.errors import InputError
 from clinigate.evaluation.answers import Answers
 from clinigate.evaluation.score_tables import ID_COLUMNS, ids_of
+from clinigate.evaluation.slices import OWN
 from clinigate.evaluation.sources import linked
 
 _NOT_SLICES = ("group", "patient_id", "predicted", "no_answer", "subset", "fold", "split")
@@ -74,7 +75,11 @@ def label_column(rows: pd.DataFrame, target: str | None, model: Answers | None) 
 
 
 def labels_of(column: pd.Series) -> pd.Series:
-    return values.labels(column.astype("str"))
+    """Null where unlabelled. `M`, `male` and `Male` are one label, whatever the column's name."""
+    labels = values.labels(column.astype("str"))
+    if labels.nunique() > 2 and set((sexes := _spelt(labels.rename("sex"))).dropna()) <= {"F", "M"}:
+        return sexes.rename(column.name)
+    return labels
 
 
 def with_patients(rows: pd.DataFrame, patient_ids: str | None) -> pd.DataFrame:
@@ -99,7 +104,7 @@ def with_patients(rows: pd.DataFrame, patient_ids: str | None) -> pd.DataFrame:
     if "group" in rows and "sha256" in rows:  # a checked dataset, whose groups join copies too
         copies = [list(ids) for ids in rows.groupby("group").groups.values()]
         return rows.assign(group=groups(rows, copies))
-    rows = rows.rename(columns={"group": "group_in_table"})
+    rows = rows.rename(columns={"group": f"group{OWN}"})
     return rows.assign(group=patients.fillna("\n" + rows.index.to_series()))
 
 
@@ -114,7 +119,7 @@ def lookalike_ids(rows: pd.DataFrame) -> int:
 def slice_columns(rows: pd.DataFrame, skipped: list[str]) -> list[str]:
     """The columns with a few values, each shared by several rows."""
     return [
-        name
+        name.removesuffix(OWN)
         for name in rows.columns
         if name not in (*_NOT_SLICES, *skipped) and not name.startswith("score")
         if 1 < rows[name].nunique() <= min(_MOST_SLICES, len(rows) / 5)

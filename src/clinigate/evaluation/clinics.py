@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from math import inf
 from typing import Any
 
@@ -11,8 +12,7 @@ from scipy.special import chdtri, expit, logit, ndtri
 
 from clinigate.evaluation.catalog import Metric
 from clinigate.evaluation.intervals import Estimate, step_of
-from clinigate.evaluation.measures import Cohort
-from clinigate.evaluation.ranking import delong
+from clinigate.evaluation.roc import auroc
 from clinigate.evaluation.slices import BLANK, POOL
 
 CLINICS_FOR_A_RANGE = 5
@@ -60,17 +60,16 @@ def across_clinics(estimates: Mapping[str, Estimate], metric: Metric) -> AcrossC
     return AcrossClinics(clinics, worst, interval(variances), new)
 
 
-def clinic_alone(clinics: pd.Series, labels: np.ndarray, cohort: Cohort) -> float:
+def clinic_alone(clinics: pd.Series, labels: np.ndarray, patients: np.ndarray) -> float:
     """The cross-validated AUROC of a guess from each clinic's share of each class."""
-    codes, folds = pd.factorize(clinics.iloc[cohort.rows])[0] + 1, cohort.patients % _FOLDS
-    labels, aurocs = labels[cohort.rows], []
-    for fold in range(_FOLDS):
-        held = folds == fold
-        for true in (labels == label for label in np.unique(labels) if held.any() > held.all()):
-            cases = np.bincount(codes, ~held)
-            shares = (np.bincount(codes, true & ~held) + true[~held].mean()) / (cases + 1)
-            rows = Cohort.of(np.arange(held.sum()))
-            aurocs.append(delong(shares[codes[held]], true[held], rows).value)
+    codes, aurocs = pd.factorize(clinics)[0] + 1, []
+    folds = np.random.default_rng(0).permutation(patients.max() + 1)[patients] % _FOLDS
+    for fold, label in product(np.unique(folds), np.unique(labels)):
+        held, true = folds == fold, labels == label
+        # One more case, at the overall share, gives a share to a clinic that the folds lack.
+        cases = np.bincount(codes, ~held) + 1
+        shares = (np.bincount(codes, true & ~held) + true.mean()) / cases
+        aurocs.append(auroc(true[held], shares[codes[held]]).value)
     return float(pd.Series(aurocs, dtype=float).mean())
 
 
@@ -100,5 +99,7 @@ def _transformed(
     sizes = 1 / np.array(
         [step_of(p * (1 - p), e.se / span, e.grain) for p, e in zip(shares, estimates, strict=True)]
     )
-    hits, misses = shares * sizes + 0.5, (1 - shares) * sizes + 0.5
-    return logit(hits / (sizes + 1)), 1 / hits + 1 / misses, lambda x: floor + span * expit(x)
+    # Variances at the pooled share: at its own, a clinic that did well by chance would weigh less.
+    pooled = np.average(shares, weights=sizes)
+    within = 1 / (pooled * sizes + 0.5) + 1 / ((1 - pooled) * sizes + 0.5)
+    return logit((shares * sizes + 0.5) / (sizes + 1)), within, lambda x: floor + span * expit(x)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import hypot, inf, isfinite, isnan, nan
 from typing import Any
 
+import numpy as np
 from scipy.special import fdtri, gammaincinv, ndtr, stdtr, stdtrit
 
 from clinigate.evaluation.catalog import Metric
@@ -52,17 +53,20 @@ def estimate(measure: Measure, metric: Metric) -> Estimate:
         return Estimate(reason=f"needs {metric.needs}")
     value, se, grain = measure.value, measure.se, measure.grain
     floor, ceiling = measure.bounds or metric.bounds
+    falls, rises = (float(np.nan_to_num((sign * measure.deviations).max())) for sign in (-1, 1))
     if floor == -inf:
         reach = _t(grain) * (se if se > _NO_SPREAD else 2 * grain)
         low, high = value - reach, min(value + reach, ceiling)
     elif ceiling == inf:
-        low, high = _amount_interval(value, se, grain)
+        low, high = _amount_interval(value, se, grain, rises)
     else:
         span = ceiling - floor
         share = min(max((value - floor) / span, 0), 1)
         step = step_of(share * (1 - share), se / span, grain)
-        low = max(floor, floor + span * _lower_share(share, step, grain) - measure.bias)
-        high = ceiling - span * _lower_share(1 - share, step, grain)
+        low = max(
+            floor, floor + span * _lower_share(share, step, grain, falls / span) - measure.bias
+        )
+        high = ceiling - span * _lower_share(1 - share, step, grain, rises / span)
     if isnan(se) and inf in (-floor, ceiling):
         return Estimate(value, method=measure.method, reason="an interval needs more patients")
     reason = "a standard error needs more patients" if isnan(se) else None
@@ -84,10 +88,9 @@ def difference(new: Measure, old: Measure, metric: Metric, *, identical: bool = 
     span, se = ceiling - floor, gap.se
     if new.counted or se <= _NO_SPREAD:
         # Few disagreements understate the variance, so two more are added each way.
-        steps = (
-            step_of((m.value - floor) * (ceiling - m.value), m.se, m.grain) for m in (new, old)
-        )
-        se = hypot(se, 2 * min(steps) * (span if isfinite(span) else 1))
+        spreads = [((m.value - floor) * (ceiling - m.value), m.se, m.grain) for m in (new, old)]
+        step = span * min(step_of(*each) for each in spreads) if isfinite(span) else grain
+        se = hypot(se, 2 * step)
         down = up = _t(grain) * se
     else:
         # Each model's own interval is skewed near a bound, and so is that of their difference
@@ -114,29 +117,30 @@ def step_of(unit_variance: float, se: float, grain: float) -> float:
     return max(step * (1 - grain), min(step * (_t(grain) / Z) ** 2, grain))
 
 
-def _lower_share(share: float, step: float, grain: float) -> float:
+def _lower_share(share: float, step: float, grain: float, worst: float) -> float:
     """Clopper and Pearson's lower bound, for successes and errors that come in `step`s."""
     if share <= 0:
         return 0.0
-    errors, shape = _with_one_more(1 - share, step, grain)
+    errors, shape = _with_one_more(1 - share, step, grain, worst)
     return float(share / (share + errors * fdtri(2 * shape, 2 * share / step, 0.975)))
 
 
-def _amount_interval(value: float, se: float, grain: float) -> tuple[float, float]:
+def _amount_interval(value: float, se: float, grain: float, worst: float) -> tuple[float, float]:
     """Fay and Feuer's (1997) gamma interval."""
     step = step_of(value, se, grain)
-    more, shape = _with_one_more(value, step, min(step, grain) if value else grain)
+    more, shape = _with_one_more(value, step, min(step, grain) if value else grain, worst)
     low = step * gammaincinv(value / step, 0.025) if value else 0.0
     return float(low), float(more / shape * gammaincinv(shape, 0.975))
 
 
-def _with_one_more(amount: float, step: float, grain: float) -> tuple[float, float]:
+def _with_one_more(amount: float, step: float, grain: float, worst: float) -> tuple[float, float]:
     """The mean and shape of a gamma variable for `amount`, plus the next error, as yet unseen.
 
-    That error is taken to be the mean size of those seen and one whole patient. A sample with few
-    errors cannot show that errors come a patient at a time, and this allows for it.
+    A sample with few errors cannot show that they come a patient at a time, so the next is taken
+    to be the mean of those seen and one whole patient. Where errors have a long tail, it is half
+    the `worst` patient's.
     """
-    unseen = max(step, (amount + grain) / (amount / step + 1))
+    unseen = max(step, (amount + grain) / (amount / step + 1), worst / 2)
     return amount + unseen, (amount + unseen) ** 2 / (amount * step + unseen**2)
 
 

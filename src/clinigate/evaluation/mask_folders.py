@@ -87,11 +87,11 @@ def _names(legend: dict[int, int]) -> dict[int, str]:
 def _probabilities(path: Path) -> np.ndarray:
     if path.suffix != ".npy":
         with opened(path) as picture:
-            grey = picture.mode in ("L", "I;16", "F")
-            levels = np.asarray(picture if grey else picture.convert("L"))
-        # A mask of just 0 and 1 is no map of probabilities near 0.
-        full = 1 if levels.dtype.kind == "f" or levels.max() == 1 else np.iinfo(levels.dtype).max
-        values = levels / full
+            full = {"L": 255, "I;16": 65_535, "F": 1}.get(picture.mode)
+            levels = np.asarray(picture) if full else read_values(path)
+        # A hard mask among them, in 0 and 1 or in a colour, is no map of small probabilities.
+        hard = levels.max() == 1 if full else len(distinct(levels)) == 1
+        values = levels / (levels.max() if hard else full or 255)
     else:
         try:
             values = np.load(path).squeeze().astype(float)

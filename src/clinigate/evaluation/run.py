@@ -15,7 +15,7 @@ from clinigate.errors import InputError
 from clinigate.evaluation.answers import Answers
 from clinigate.evaluation.catalog import KEY_METRICS, METRICS, metric_of
 from clinigate.evaluation.classification import Classification
-from clinigate.evaluation.clinics import across_clinics, clinic_alone
+from clinigate.evaluation.clinics import AcrossClinics, across_clinics, clinic_alone
 from clinigate.evaluation.detection import Detection
 from clinigate.evaluation.files import read_predictions
 from clinigate.evaluation.gate import judge
@@ -57,8 +57,8 @@ def evaluate_run(
     answers, table = _read(predictions), manifest.table
     matching = matching or (policy.matching if policy else Matching())
     parts = _parts(table, policy, columns)
-    model = _Model.of("model", answers, manifest, target, matching)
-    rivals = [_rival(each, answers, manifest, target, matching) for each in baselines]
+    model = _Model.of(answers, manifest, target, matching)
+    rivals = [(b.name, _rival(b, answers, manifest, target, matching)) for b in baselines]
     measuring = _Measuring(pd.factorize(table["group"], sort=True)[0], model, rivals)
     overall = measuring.group(np.arange(len(table)), compare=True)
     rules = policy.rules if policy else []
@@ -71,15 +71,7 @@ def evaluate_run(
         }
         for column, each in parts.items()
     }
-    clinics = {
-        key: across_clinics(
-            {n: g.metrics[key] for n, g in slices["clinic"].items()}, metric_of(key)
-        )
-        for key in dict.fromkeys(
-            [KEY_METRICS[answers.task][0], *(r.key for r in rules if r.sliced)]
-        )
-        if "clinic" in slices
-    }
+    summarised = [KEY_METRICS[answers.task][0], *(rule.key for rule in rules if rule.sliced)]
     scorer, scored = model.scorer, np.flatnonzero(model.scorer.scored)
     masks = isinstance(scorer, Detection) and uses_masks(
         answers.has_outlines, manifest, target, matching
@@ -92,7 +84,7 @@ def evaluate_run(
         matching=matching.describe(masks=masks) if isinstance(scorer, Detection) else None,
         overall=overall,
         slices=slices,
-        clinics=clinics,
+        clinics={key: _across(slices["clinic"], key) for key in summarised if "clinic" in slices},
         counts=_counts(scorer, answers, table.index),
         confusion=None if isinstance(scorer, Detection) else scorer.confusion(scored),
         curves=scorer.curves(scored),
@@ -109,18 +101,15 @@ def evaluate_run(
 
 @dataclass(frozen=True)
 class _Model:
-    name: str
     scorer: Scorer
     unanswered: np.ndarray  # 1 or 0, for each of the scorer's rows
     own_rows: np.ndarray  # for each row of the test set, the scorer's row or −1
 
     @classmethod
-    def of(
-        cls, name: str, answers: Answers, truth: Manifest, target: str, matching: Matching
-    ) -> "_Model":
+    def of(cls, answers: Answers, truth: Manifest, target: str, matching: Matching) -> "_Model":
         unanswered = truth.table.index.isin(list(answers.no_answers)).astype(float)
         scorer = scorer_of(answers, truth, target, matching)
-        return cls(name, scorer, unanswered, np.arange(len(unanswered)))
+        return cls(scorer, unanswered, np.arange(len(unanswered)))
 
     def scored(self, rows: np.ndarray) -> np.ndarray:
         return rows[self.scorer.scored[self.own_rows[rows]]]
@@ -135,12 +124,12 @@ class _Model:
 class _Measuring:
     patients: np.ndarray
     model: _Model
-    rivals: list[_Model | str]  # just the name of one that shares no case with the model
+    rivals: list[tuple[str, _Model | None]]  # None for one that shares no case with the model
 
     def group(self, rows: np.ndarray, *, compare: bool) -> Group:
         asked = Cohort.of(self.patients, rows)
         measures = self.model.measure(asked, Cohort.of(self.patients, self.model.scored(rows)))
-        comparisons = [self._compare(rival, rows, measures) for rival in self.rivals if compare]
+        comparisons = [self._compare(*rival, rows, measures) for rival in self.rivals if compare]
         return Group(asked.size, len(rows), _estimates(measures), comparisons)
 
     def slice(self, part: Part, overall: Group, column: str, *, compare: bool) -> Group:
@@ -153,10 +142,10 @@ class _Measuring:
         return replace(group, pooled=part.pooled) if column == "clinic" else group
 
     def _compare(
-        self, rival: _Model | str, rows: np.ndarray, ours: dict[str, Measure]
+        self, name: str, rival: _Model | None, rows: np.ndarray, ours: dict[str, Measure]
     ) -> Comparison:
-        if isinstance(rival, str) or not len(shared := rows[rival.own_rows[rows] >= 0]):
-            return Comparison(getattr(rival, "name", str(rival)), 0, 0, len(rows), {}, {}, {})
+        if rival is None or not len(shared := rows[rival.own_rows[rows] >= 0]):
+            return Comparison(name, 0, 0, len(rows), {}, {}, {})
         both = rival.scored(self.model.scored(shared))
         asked, scored = Cohort.of(self.patients, shared), Cohort.of(self.patients, both)
         if len(both) < len(rows):
@@ -174,7 +163,7 @@ class _Measuring:
         }
         left_out = len(rows) - len(both)
         return Comparison(
-            rival.name, scored.size, len(both), left_out, gaps, _estimates(ours), _estimates(theirs)
+            name, scored.size, len(both), left_out, gaps, _estimates(ours), _estimates(theirs)
         )
 
 
@@ -190,17 +179,25 @@ def _estimates(measures: dict[str, Measure]) -> dict[str, Estimate]:
 
 def _rival(
     baseline: Baseline, model: Answers, manifest: Manifest, target: str, matching: Matching
-) -> _Model | str:
+) -> _Model | None:
     ids = manifest.table.index
     shared = np.ones(len(ids), bool) if baseline.ids is None else ids.isin(list(baseline.ids))
     if not shared.any():
-        return baseline.name
+        return None
     answers = _read(baseline.predictions)
     if answers.task != model.task:
         raise InputError(f"{answers.source} is of {answers.task}, and the model of {model.task}.")
     if model.task == "classification" and len(model.classes) == 2:
         answers = with_positive(answers, model.classes[1])
-    rival = _Model.of(baseline.name, answers, manifest.take(ids[shared]), target, matching)
+    if answers.objects and not model.has_outlines:  # both are matched by the same shapes
+        answers = replace(answers, objects=[replace(each, masks=None) for each in answers.objects])
+    elif (
+        uses_masks(model.has_outlines, manifest, target, matching)
+        and not answers.has_outlines
+        and any(len(each.labels) for each in answers.objects or [])
+    ):
+        raise InputError(f"{answers.source} has boxes and the model has masks. Match by `box`.")
+    rival = _Model.of(answers, manifest.take(ids[shared]), target, matching)
     return replace(rival, own_rows=np.where(shared, np.cumsum(shared) - 1, -1))
 
 
@@ -228,6 +225,10 @@ def _check_rules(policy: Policy | None, overall: Group, answers: Answers) -> Non
                 f"The policy has a rule on {rule.key}, which is no metric of this {answers.task}. "
                 f"Choose from: {known}."
             )
+
+
+def _across(clinics: dict[str, Group], key: str) -> AcrossClinics:
+    return across_clinics({name: g.metrics[key] for name, g in clinics.items()}, metric_of(key))
 
 
 def _threshold(scorer: Scorer, answers: Answers) -> float | None:
@@ -266,7 +267,7 @@ def _warnings(measuring: _Measuring, table: pd.DataFrame, overall: Group) -> Ite
     if absent := [c for at, c in enumerate(scorer.classes) if at not in scorer.labels]:
         yield f"No case is of the class {', '.join(absent)}, so nothing is known about it."
     if "clinic" in table and table["clinic"].nunique() > 1:
-        alone = clinic_alone(table["clinic"], scorer.labels, Cohort.of(measuring.patients))
+        alone = clinic_alone(table["clinic"], scorer.labels, measuring.patients)
         model = overall.metrics["auroc"].value
         if alone >= max(0.65, model - 0.05):
             yield (

@@ -14,7 +14,6 @@ from clinigate.errors import InputError
 from clinigate.evaluation.answers import Answers
 
 ID_COLUMNS = ("id", "image", "image_id", "file_name")
-REST = "(any other)"
 _YES = {"1", "true", "yes", "y", "positive", "pos", "present", "abnormal", "malignant"}
 _NO = {"0", "-1", "false", "no", "n", "negative", "neg", "absent", "normal", "benign"}
 _NO |= {"healthy", "control"}
@@ -115,24 +114,26 @@ def with_positive(answers: Answers, positive: str | None) -> Answers:
 
 
 def _two_classes(labels: list[str], positive: str | None) -> tuple[str, ...]:
+    """The negative class and the positive one. Either may be absent from a small table."""
     keys = {spelling_key(label): label for label in labels}
-    yes, no = sorted(keys.keys() & _YES), sorted(keys.keys() & _NO)
-    others = keys.keys() - _NO
+    if not 0 < len(keys) <= 2:
+        raise InputError(
+            f"One `score` column needs two labels, and there are {len(keys)}: {some(labels)}. "
+            "Correct the labels, or give a column `score_<class>` for each."
+        )
+    yes, no = keys.keys() & _YES, keys.keys() & _NO
     if positive is not None:
         chosen = spelling_key(positive)
         if chosen not in keys and len(keys) > 1:
             raise InputError(f"--positive {positive!r} is none of the labels: {some(labels)}.")
-    elif len(keys) <= 2 and len(no) == 1:
-        chosen = min(others, default="positive")
-    elif len(yes) == 1 and (len(keys) == 1 or (len(keys) == 2 and yes != ["1"])):  # not 1 and 2
-        chosen = yes[0]
+    elif len(no) == 1:
+        chosen = min(keys.keys() - no, default="positive")
+    elif len(yes) == 1 and (len(keys) == 1 or yes != {"1"}):  # of 1 and 2, either could be
+        chosen = min(yes)
     else:
-        raise InputError(
-            f"The labels are {some(labels)}. Say with --positive which one `score` is the score "
-            "of, or give a column `score_<class>` for each."
-        )
-    rest = [label for key, label in keys.items() if key != chosen]
-    return rest[0] if len(rest) == 1 else REST, keys.get(chosen, positive or chosen)
+        raise InputError(f"The labels are {some(labels)}. Say with --positive which `score` is of.")
+    second = keys.pop(chosen, positive or chosen)
+    return min(keys.values(), default=f"not {second}"), second
 
 
 def _cells(column: pd.Series) -> pd.Series:

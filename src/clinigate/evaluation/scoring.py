@@ -14,7 +14,6 @@ from clinigate.evaluation.answers import Answers, MaskAnswer
 from clinigate.evaluation.classification import Classification
 from clinigate.evaluation.detection import NOTHING, Detection
 from clinigate.evaluation.policy import Matching
-from clinigate.evaluation.score_tables import REST
 from clinigate.evaluation.segmentation import MaskPair, Segmentation
 
 DEFAULT_THRESHOLD = 0.5
@@ -56,7 +55,7 @@ def positions(answers: Answers, ids: pd.Index) -> np.ndarray:
 def label_indices(labels: pd.Series, classes: Sequence[str]) -> np.ndarray:
     index = {spelling_key(name): at for at, name in enumerate(classes)}
     codes, names = pd.factorize(labels.astype("str"))
-    found = [index.get(spelling_key(name), index.get(REST)) for name in names]
+    found = [index.get(spelling_key(name)) for name in names]
     if None in found:
         raise InputError(
             f"The label {names[found.index(None)]!r} is none of the classes that were predicted: "

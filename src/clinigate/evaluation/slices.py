@@ -11,6 +11,7 @@ from clinigate.errors import InputError
 from clinigate.evaluation.score_tables import as_numbers
 
 POOL, BLANK = "(small groups)", "(blank)"
+OWN = "_in_table"  # ends the name of a user's column that a manifest's own column displaced
 FEWEST_SHOWN = 5  # patients; a figure of fewer could tell about one of them
 _MOST_NUMBERS = 30
 
@@ -22,6 +23,8 @@ class Part:
 
 
 def divide(table: pd.DataFrame, column: str, bins: list[float], fewest: int) -> dict[str, Part]:
+    if f"{column}{OWN}" in table:
+        column += OWN
     if column not in table:
         raise InputError(
             f"The policy slices by {column!r}, and there is no such column. "

@@ -1,7 +1,9 @@
 """The truth for `evaluate`, from a table, masks, annotations or a dataset, as a manifest."""
 
 import json
+import logging
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import pandas as pd
@@ -53,14 +55,10 @@ def annotated(
 
 def _shapes(images: list[LabelledImage], source: Path, *, outlines: bool) -> Manifest:
     shapes = [shape for image in images for shape in image.shapes]
-    kind = "instances" if any(shape.outline for shape in shapes) else "boxes"
+    outlined = any(shape.outline for shape in shapes)
     rows = []
     for image in images:
-        if any(s.box[0] == s.box[2] or s.box[1] == s.box[3] for s in image.shapes):
-            raise InputError(
-                f"{source}: {image.name} has a box of no size, which nothing can match."
-            )
-        if outlines and kind == "instances" and not image.size:
+        if outlines and outlined and not image.size:
             raise InputError(f"{source} does not give the width and height of {image.name}.")
         width, height = image.size or (0, 0)
         cell = [
@@ -74,8 +72,22 @@ def _shapes(images: list[LabelledImage], source: Path, *, outlines: bool) -> Man
         raise InputError(
             f"{source} lists {some(list(table.index[table.index.duplicated()]))} twice."
         )
+    notes = []
+    if odd := [image.name for image in images if _has_odd_box(image)]:
+        notes = [f"{len(odd)} images have a true box of no size or outside the frame. It counts."]
+        # The names go to standard error alone, since a result may be shared.
+        logging.getLogger(__name__).warning("%s: %s See %s.", source, notes[0], some(odd))
     names = tuple(sorted({shape.label for shape in shapes}))
-    return Manifest(source.parent, table.sort_index(), {TARGET: Annotation(kind, names)})  # type: ignore[arg-type]
+    annotation = Annotation("instances" if outlined else "boxes", names)
+    return Manifest(source.parent, table.sort_index(), {TARGET: annotation}, notes=tuple(notes))
+
+
+def _has_odd_box(image: LabelledImage) -> bool:
+    width, height = image.size or (inf, inf)
+    boxes = (shape.box for shape in image.shapes)
+    return not all(
+        max(x1, 0) < min(x2, width) and max(y1, 0) < min(y2, height) for x1, y1, x2, y2 in boxes
+    )
 
 
 def _dataset(path: Path, target: str | None, model: Answers | None) -> tuple[Manifest, str]:
