@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from clinigate import evaluate
-from clinigate.data_contracts.manifest import Annotation, Manifest
+from clinigate.data_contracts.manifest import Manifest
 from clinigate.errors import InputError
 from clinigate.evaluation import roc
+from clinigate.evaluation.catalog import METRICS
 from clinigate.evaluation.draft import draft_policy
+from clinigate.evaluation.intervals import estimate
+from clinigate.evaluation.measures import ratio
 from clinigate.evaluation.policy import Policy
 
 EASY = {"metric": "auroc", "at_least": 0.6}
@@ -137,9 +140,9 @@ def test_a_clinic_that_gives_the_label_away_is_reported(cohort):
     assert "clinic alone" in evaluate(table).warnings[0]
 
 
-def drafted(task, table, tmp_path, annotations=None):
+def drafted(task, table, tmp_path):
     rows = table.assign(group=table["patient_id"], excluded=None, label=table["label"].astype(str))
-    text = draft_policy(task, Manifest(Path(), rows, annotations or {}), "label")
+    text = draft_policy(task, Manifest(Path(), rows), "label")
     (tmp_path / "policy.yaml").write_text(text, encoding="utf-8")
     return Policy.read(tmp_path / "policy.yaml"), text
 
@@ -158,7 +161,22 @@ def test_a_drafted_policy_passes_good_models_and_not_bad_ones(cohort, tmp_path, 
     assert evaluate(cohort(patients, 0.4), policy=policy).verdict == "fail"
 
 
+@pytest.mark.parametrize("patients", [15, 100])
+@pytest.mark.parametrize(
+    ("task", "good", "bad"), [("segmentation", 0.8, 0.45), ("detection", 0.7, 0.25)]
+)
+def test_drafts_for_masks_and_objects_fit_too(cohort, tmp_path, patients, task, good, bad):
+    rule, random = drafted(task, cohort(patients), tmp_path)[0].rules[0], np.random.default_rng(0)
+
+    def passes(truth):
+        trials = random.beta(12 * truth, 12 * (1 - truth), (100, patients))
+        lows = [estimate(ratio(t, np.ones(patients)), METRICS[rule.metric]).low for t in trials]
+        return np.mean(np.array(lows) >= rule.at_least)
+
+    assert passes(good) >= 0.85 and passes(bad) == 0
+
+
 @pytest.mark.parametrize("task", ["classification", "segmentation", "detection"])
 def test_a_draft_for_too_few_patients_says_how_many_it_takes(cohort, tmp_path, task):
-    _, text = drafted(task, cohort(4), tmp_path, {"mask": Annotation("mask", ("a",))})
+    _, text = drafted(task, cohort(4), tmp_path)
     assert "too few" in text

@@ -52,7 +52,7 @@ METRICS = {
     "image_kappa": Metric("Kappa, mean of images", _MARKED, bounds=_SIGNED),
     "image_accuracy": Metric("Accuracy, mean of images", "an image"),
     "image_pixel_auc": Metric("Pixel AUC, mean of images", "probabilities, and a marked image"),
-    "hd95": Metric("Boundary distance (HD95, px)", _MARKED, "lower", _AMOUNT),
+    "hd95": Metric("Boundary HD95, px", _MARKED, "lower", _AMOUNT),
     "empty_fp_rate": Metric("Empty images marked", "an image with an empty true mask", "lower"),
     "fp_per_image": Metric("False positives per image", "an image", "lower", _AMOUNT),
     "count_spearman": Metric("Count: Spearman", f"{_COUNTS} that vary", bounds=_SIGNED),

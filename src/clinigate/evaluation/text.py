@@ -81,7 +81,7 @@ def comparison_table(comparison: "Comparison", keys: list[str]) -> Table:
         if (gap := comparison.differences.get(key, Estimate())).defined
     ]
     left_out = f", {comparison.left_out:,} cases left out" if comparison.left_out else ""
-    name = f"Against {comparison.name} ({comparison.patients:,} patients{left_out})"
+    name = f"Against {comparison.name}, on {comparison.patients:,} patients{left_out}"
     return Table(name, ["Metric", "Model", "Baseline", "Difference (95% interval)", "p"], rows)
 
 
