@@ -26,7 +26,7 @@ class ColourNetwork(torch.nn.Module):
 
 
 def run(pixels, network=None, region=None, threshold=0.5, **keys):
-    config = {"bf16": False, "class_count": 1, "model": {}, "size": 64} | keys
+    config = {"bf16": False, "model": {}, "size": 64} | keys
     case = Case("a", (Photo("a", pixels, "", region=region),))
     return predict(config, [network or ColourNetwork()], [case], threshold)[0]
 
@@ -48,7 +48,7 @@ def test_a_close_up_is_far_more_exact_than_one_look(discs):
 
 def test_every_object_and_class_is_kept_unless_the_recipe_says_largest(discs):
     red, green = discs((20, 20, 12, 1), (80, 50, 6, 1)), discs((50, 45, 8, 1))
-    keys = {"size": (64, 96), "class_count": 2, "network": ColourNetwork(2)}
+    keys = {"size": (64, 96), "network": ColourNetwork(2)}
     assert np.array_equal(run(painted(red, green), **keys).mask, red + 2 * green)
     only = run(painted(red, green), clean_up="largest", **keys).mask
     assert np.array_equal(only, discs((20, 20, 12, 1)))

@@ -56,9 +56,8 @@ def _sample(photo: Photo, data: TrainingData, options: Options) -> Sample:
 
     # mmsegmentation's transforms and preprocessor expect BGR.
     pixels = cv2.cvtColor(resize(photo.pixels[area.window], size), cv2.COLOR_RGB2BGR)
-    return {"img": pixels, "labels": labels} | (
-        {"centres": _centres(labels)} if options.slide else {}
-    )
+    sample = {"img": pixels, "labels": labels}
+    return sample | {"centres": _centres(labels)} if options.slide else sample
 
 
 def _is_object(labels: np.ndarray) -> np.ndarray:
@@ -83,33 +82,31 @@ def _empty_part(labels: np.ndarray) -> Box:
     return everything
 
 
+def _patch(sample: Sample, size: np.ndarray) -> tuple[Box, Box]:
+    """A patch's surroundings, lest transforms get a whole large photo, and its place in them."""
+    spare = sample["labels"].shape[::-1] - size
+    corner = generator().choice(sample["centres"]) - size // 2
+    corner = np.where(spare < 0, spare // 2, np.clip(corner, 0, spare))
+    origin = np.maximum(corner - size // 2, 0)
+    return Box(*origin, *(2 * size)), Box(*(corner - origin), *size)
+
+
 def _start(options: Options, sample: Sample) -> dict[str, Any]:
     """What the first transform gets. `frame` is the part that prediction would show the network."""
-    pixels, labels = sample["img"], sample["labels"]
-    frame = whole(labels)
+    part, frame = whole(sample["labels"]), None
     if options.slide:
-        centre = generator().choice(sample["centres"])
-        size = np.array(options.size[::-1])
-        spare = frame.size - size
-        corner = np.clip(
-            centre - size // 2, np.minimum(spare // 2, 0), np.maximum(spare, spare // 2)
-        )
-        # The patch and its surroundings, so that no transform works on a whole large photo.
-        origin = np.maximum(corner - size // 2, 0)
-        window = Box(*origin, *(2 * size)).window
-        pixels, labels, frame = pixels[window], labels[window], Box(*(corner - origin), *size)
+        part, frame = _patch(sample, np.array(options.size[::-1]))
     elif uniform() < options.empty_views:
-        window = _empty_part(labels).window
-        pixels, labels = pixels[window], labels[window]
-        frame = whole(labels)
+        part = _empty_part(sample["labels"])
     elif uniform() < options.close_ups:
-        frame = close_up(_is_object(labels), frame, frame) or frame
+        frame = close_up(_is_object(sample["labels"]), part, part)
+    labels = sample["labels"][part.window].copy()
     return {
-        "img": pixels.copy(),
-        "gt_seg_map": labels.copy(),
+        "img": sample["img"][part.window].copy(),
+        "gt_seg_map": labels,
         "seg_fields": ["gt_seg_map"],
         "img_shape": labels.shape,
         "ori_shape": labels.shape,
-        "frame": frame,
+        "frame": frame or whole(labels),
         "view_size": options.size,
     }

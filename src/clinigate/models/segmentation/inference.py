@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ Look = Callable[[np.ndarray], np.ndarray]  # RGB pixels to (labels, height, widt
 _GRID = 32  # the coarsest stride of usual encoders
 _MOST_CLOSE_UPS = 3
 _LIKELY = 0.3  # what a first look finds this probable is looked at again
+_LEAST_THRESHOLD = 1e-9  # skipped tiles have probability 0, and are never marked
 _WELL_FRAMED = 0.7  # IoU of the box that was looked at and the box around what was found
 
 
@@ -30,20 +32,22 @@ def predict(
     config: Config, networks: Sequence[torch.nn.Module], cases: Sequence[Case], threshold: float
 ) -> list[Prediction]:
     options = options_of(config)
-    look = partial(_look, networks, bf16=config["bf16"], mirror=bool(options.mirror))
-    predictions = []
-    for case in cases:
-        photo = case.photos[0]
-        if options.slide:
-            box, found = _in_tiles(look, photo, options, options.slide)
-        else:
-            box, found = _closing_in(look, partial(look, mirror=False), photo, options)
-        fields = _decide(found, box, photo, options, config["class_count"], threshold)
-        predictions.append(Prediction(case.id, **fields))
-    return predictions
+    # Outside inference mode, autocast converts the weights once instead of for each view.
+    with torch.inference_mode(False), torch.no_grad(), mixed_precision(enabled=config["bf16"]):
+        return [_predict(case, networks, options, threshold) for case in cases]
 
 
-def _look(networks: Sequence[Any], pixels: np.ndarray, *, bf16: bool, mirror: bool) -> np.ndarray:
+def _predict(case: Case, networks: Sequence[Any], options: Options, threshold: float) -> Prediction:
+    photo, glance = case.photos[0], partial(_look, networks)
+    look = partial(glance, mirror=bool(options.mirror))
+    if options.slide:
+        box, found = _in_tiles(look, photo, options, options.slide)
+    else:
+        box, found = _closing_in(look, glance, photo, options)
+    return replace(_decide(found, box, photo, options, threshold), id=case.id)
+
+
+def _look(networks: Sequence[Any], pixels: np.ndarray, *, mirror: bool = False) -> np.ndarray:
     """One image is always its own batch, so its result never depends on its neighbours."""
     image = torch.from_numpy(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)).permute(2, 0, 1)
     views = [image, image.flip(-1)] if mirror else [image]
@@ -51,8 +55,7 @@ def _look(networks: Sequence[Any], pixels: np.ndarray, *, bf16: bool, mirror: bo
     found = []
     for network in networks:
         inputs = network.data_preprocessor({"inputs": views})["inputs"]
-        with mixed_precision(enabled=bf16):
-            straight, *mirrored = class_probabilities(network.encode_decode(inputs, shapes))
+        straight, *mirrored = class_probabilities(network.encode_decode(inputs, shapes))
         found += [straight, *(view.flip(-1) for view in mirrored)]
     return torch.stack(found).mean(0).cpu().numpy()
 
@@ -69,9 +72,9 @@ def _closing_in(look: Look, glance: Look, photo: Photo, options: Options) -> tup
     found = glance(view(box))
     for number in range(_MOST_CLOSE_UPS):
         likely = found.sum(axis=0) > _LIKELY
-        closer = close_up(
-            clean_up.largest(likely) if options.clean_up == "largest" else likely, box, area
-        )
+        if options.clean_up == "largest":
+            likely = clean_up.largest(likely)
+        closer = close_up(likely, box, area)
         if closer is None or (number and closer.iou(box) > _WELL_FRAMED):
             break
         box, found = closer, look(view(closer))
@@ -86,10 +89,10 @@ def _in_tiles(look: Look, photo: Photo, options: Options, slide: Slide) -> tuple
         wanted = resize(photo.region[area.window].view(np.uint8) * np.uint8(255), size)
     pixels = resize(photo.pixels[area.window], size)
     pixels = cv2.copyMakeBorder(pixels, 0, -height % _GRID, 0, -width % _GRID, cv2.BORDER_REFLECT)
-    return area, blend_tiles(look, pixels, wanted, slide)[:, :height, :width]
+    return area, _blend_tiles(look, pixels, wanted, slide)[:, :height, :width]
 
 
-def blend_tiles(look: Look, pixels: np.ndarray, wanted: np.ndarray, slide: Slide) -> np.ndarray:
+def _blend_tiles(look: Look, pixels: np.ndarray, wanted: np.ndarray, slide: Slide) -> np.ndarray:
     """Average overlapping tiles, each fading towards its edges. Unwanted tiles are skipped."""
     rows, columns = map(_tiles, pixels.shape[:2], slide.crop_size, slide.stride)
     blended = np.zeros(0, np.float32)
@@ -118,18 +121,20 @@ def _tiles(length: int, side: int, stride: int) -> list[tuple[slice, np.ndarray]
 
 
 def _decide(
-    found: np.ndarray, box: Box, photo: Photo, options: Options, classes: int, threshold: float
-) -> dict[str, np.ndarray | None]:
+    found: np.ndarray, box: Box, photo: Photo, options: Options, threshold: float
+) -> Prediction:
     """Bring probabilities to full size, then threshold and clean them."""
-    shape = photo.pixels.shape[:2]
-    region = None if photo.region is None else photo.region[box.window]
+    # Objects that are to be split have two labels for each class: their rims, then their cores.
+    parts = np.split(found, 2 if options.clean_up == "split" else 1)
+    shape, classes = photo.pixels.shape[:2], len(parts[0])
     probabilities = np.zeros((classes, *shape), np.float32)
     inside = probabilities[:, *box.window]
-    for index, plane in enumerate(found.reshape(-1, classes, *found.shape[1:]).sum(axis=0)):
-        inside[index] = resize(plane, box.size)
+    for index, plane in enumerate(np.sum(parts, axis=0)):
+        np.minimum(resize(plane, box.size), 1, out=inside[index])
     foreground = inside.sum(axis=0)
-    marked, numbers = foreground >= max(threshold, np.finfo(np.float32).tiny), None
+    marked, numbers = foreground >= max(threshold, _LEAST_THRESHOLD), None
 
+    region = None if photo.region is None else photo.region[box.window]
     if options.clean_up == "erode_and_filter":
         numbers = clean_up.erode_and_filter(marked, region)
     elif options.clean_up == "largest":
@@ -138,16 +143,11 @@ def _decide(
         inside *= region
         marked &= region
     if options.clean_up == "split":
-        cores = resize(found[classes:].sum(axis=0), box.size) > foreground / 2
-        numbers = clean_up.split(marked, cores)
+        numbers = clean_up.split(marked, resize(parts[1].sum(axis=0), box.size) > foreground / 2)
 
     mask, instances = np.zeros(shape, np.uint8), None
     if numbers is not None:
         instances = np.zeros(shape, np.int32)
         instances[box.window], marked = numbers, numbers > 0
     mask[box.window] = marked if classes == 1 else marked * (inside.argmax(axis=0) + 1)
-    return {
-        "mask": mask,
-        "probabilities": np.clip(probabilities, 0, 1, out=probabilities),
-        "instances": instances,
-    }
+    return Prediction(photo.id, mask=mask, probabilities=probabilities, instances=instances)

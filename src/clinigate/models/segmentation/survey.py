@@ -48,8 +48,7 @@ def configure(recipe: Config, data: TrainingData) -> Config:
         config["model"]["test_cfg"]["mode"] = "slide" if tiled else "whole"
         if tiled:
             config |= _scale_for(masks, data, options)
-    config["class_count"] = len(data.classes)
-    _fit_heads(config)
+    _fit_heads(config, len(data.classes))
     return config
 
 
@@ -123,11 +122,11 @@ def _scale_for(masks: dict[str, _Mask], data: TrainingData, options: Options) ->
     return {"scale": scale}
 
 
-def _fit_heads(config: Config) -> None:
+def _fit_heads(config: Config, classes: int) -> None:
     model, options = config["model"], options_of(config)
-    labels = config["class_count"] * (2 if options.clean_up == "split" else 1) + 1
+    labels = classes * (2 if options.clean_up == "split" else 1) + 1
     if labels > HEAVY:
-        raise InputError(f"{config['class_count']} classes are more than a label map can hold.")
+        raise InputError(f"{classes} classes are more than a label map can hold.")
     for head in _listed(model.get("decode_head")) + _listed(model.get("auxiliary_head")):
         head["num_classes"] = labels
         if head.get("out_channels") == 1 and labels > 2:
