@@ -99,13 +99,11 @@ def audit(models: Models = None) -> None:
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Start MLflow's UI on this machine alone, to compare and promote versions."""
     from clinigate.pipelines.project import Project
-    from clinigate.registry import ui as server
     from clinigate.registry.client import Registry
+    from clinigate.registry.ui import serve
 
     registry = Registry(Project.find().root)
-    if registry.database is None:
+    if registry.database:
+        serve(registry.database, port)
+    else:
         typer.echo(f"The registry is shared. Open the UI of the server at {registry.address}.")
-        return
-    server.check_port(port)
-    typer.echo(f"Starting the UI at http://{server.HOST}:{port}/#/models. Stop it with Ctrl-C.")
-    server.serve(registry.database, port)

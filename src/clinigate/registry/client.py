@@ -33,6 +33,10 @@ if TYPE_CHECKING:
     from clinigate.models.bundle import Bundle
     from clinigate.registry.runs import Training
 
+_ABOUT = (
+    "Managed by clinigate. Only a version with a current pass can take the alias `champion`, "
+    "and `clinigate history` lists every change."
+)
 _CLIENT_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # MLflow's seven take four minutes to give up
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
@@ -169,7 +173,7 @@ class Registry:
     def _adopt(self, name: str) -> None:
         """Make the registered model, and see that the guard watches over it."""
         with _ignoring("RESOURCE_ALREADY_EXISTS"):
-            self._client.create_registered_model(name, {MANAGED_TAG: str(FORMAT_VERSION)})
+            self._client.create_registered_model(name, {MANAGED_TAG: str(FORMAT_VERSION)}, _ABOUT)
         if MANAGED_TAG not in self._read(name)[0]:
             raise InputError(_foreign(name, self.address))
         with suppress(RefusedError), self._session() as client:
