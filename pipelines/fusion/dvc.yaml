@@ -40,8 +40,7 @@ stages:
     cmd: clinigate study fusion
     deps:
       - build/manifests
-      - build/bundles/${study.model}
-      - build/predictions/${study.model}
+      - pipelines/fusion/metrics # stands for the study's models
       - build/engine/studies/fusion.json
     params:
       - pipelines/fusion/params.yaml: [study]

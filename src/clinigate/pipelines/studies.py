@@ -71,4 +71,4 @@ def _cell(value: object) -> str:
     number = float(value)
     if 0 < abs(number) < 0.001:
         return f"{number:.1e}"
-    return f"{number:.3f}" if abs(number) < 10 else f"{number:.1f}"
+    return f"{number:.{3 if abs(number) <= 1 else 2 if abs(number) < 10 else 1}f}"

@@ -24,6 +24,7 @@ Look = Callable[[np.ndarray], np.ndarray]  # RGB pixels to (labels, height, widt
 _GRID = 32  # the coarsest stride of usual encoders
 _MOST_CLOSE_UPS = 3
 _LIKELY = 0.3  # what a first look finds this probable is looked at again
+_CORE_SHARE = 0.5  # of a pixel's probability of being in an object
 _LEAST_THRESHOLD = 1e-9  # skipped tiles have probability 0, and are never marked
 _WELL_FRAMED = 0.7  # IoU of the box that was looked at and the box around what was found
 
@@ -143,7 +144,8 @@ def _decide(
         inside *= region
         marked &= region
     if options.clean_up == "split":
-        numbers = clean_up.split(marked, resize(parts[1].sum(axis=0), box.size) > foreground / 2)
+        cores = resize(parts[1].sum(axis=0), box.size) > _CORE_SHARE * foreground
+        numbers = clean_up.split(marked, cores)
 
     mask, instances = np.zeros(shape, np.uint8), None
     if numbers is not None:

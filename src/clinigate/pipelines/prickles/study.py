@@ -1,6 +1,5 @@
 """The prickle study's page."""
 
-
 import numpy as np
 import pandas as pd
 
