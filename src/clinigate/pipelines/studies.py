@@ -1,6 +1,6 @@
 """What the studies share: their settings in params.yaml, and the page that each one writes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -37,6 +37,7 @@ class Gallery:
 
 
 Block = str | Table | Plot | Gallery
+Sections = Mapping[str, Sequence[Block]]  # by heading
 
 
 def study_settings(project: Project, name: str, model: type[S]) -> S:
@@ -47,19 +48,16 @@ def study_settings(project: Project, name: str, model: type[S]) -> S:
     return parse(model, project.params[file].study, source=f"`study` in {file}")
 
 
-def write_page(
-    project: Project,
-    name: str,
-    title: str,
-    sections: dict[str, Sequence[Block]],
-    *,
-    synthetic: bool,
-) -> None:
-    """Write reports/studies/<name>.html, with a heading for each section."""
-    page = project.root / "reports" / "studies" / f"{name}.html"
+def page_html(title: str, sections: Sections, *, synthetic: bool) -> str:
     formats = {"cell": _cell, "figure_uri": figure_uri, "picture_uri": picture_uri}
-    html = render("study.html", title=title, sections=sections, synthetic=synthetic, **formats)
-    write_text(page, html)
+    return render("study.html", title=title, sections=sections, synthetic=synthetic, **formats)
+
+
+def write_page(
+    project: Project, name: str, title: str, sections: Sections, *, synthetic: bool
+) -> None:
+    page = project.root / "reports" / "studies" / f"{name}.html"
+    write_text(page, page_html(title, sections, synthetic=synthetic))
     out.print(f"Wrote {page.relative_to(project.root)}")
 
 
