@@ -12,7 +12,6 @@ from clinigate.evaluation import text
 from clinigate.evaluation.card import patients_table
 from clinigate.evaluation.clinics import clinic_alone
 from clinigate.evaluation.files import read_predictions
-from clinigate.evaluation.measures import Cohort
 from clinigate.evaluation.policy import Policy, Slicing
 from clinigate.evaluation.result import Evaluation
 from clinigate.evaluation.roc import auroc, compare_aurocs, roc_curve
@@ -172,7 +171,7 @@ def _clinic_alone(rows: Manifest, target: str, classes: Sequence[str]) -> list[B
     if "clinic" not in table:
         return []
     labels, patients = table[target].map(classes.index), pd.factorize(table["group"], sort=True)[0]
-    alone = clinic_alone(table["clinic"], labels.to_numpy(), Cohort.of(patients))
+    alone = clinic_alone(table["clinic"], labels.to_numpy(), patients)
     return [
         f"Over all {len(table):,} images, a guess from the clinic alone predicts {target} with "
         f"AUROC {alone:.3f}. A model tested at the clinics that it was trained at could reach that "
