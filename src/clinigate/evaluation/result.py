@@ -18,7 +18,8 @@ from clinigate.evaluation.policy import Policy, Rule
 from clinigate.storage import write_json
 
 FORMAT_VERSION = 1
-Verdict = Literal["pass", "fail", "insufficient", "not_applicable"]
+Verdict = Literal["pass", "fail", "insufficient"]
+RuleVerdict = Verdict | Literal["not_applicable"]
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,11 @@ class Judgement:
     """A rule's verdict. For a rule on several slices, the estimate is that of the worst."""
 
     rule: Rule
-    verdict: Verdict
+    verdict: RuleVerdict
     reason: str
     estimate: Estimate = field(default_factory=Estimate)
     more_patients: int | None = None  # about how many would settle it
-    slices: Mapping[str, Verdict] = field(default_factory=dict)
+    slices: Mapping[str, RuleVerdict] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         return (
@@ -185,7 +186,7 @@ class Evaluation:
             write_table(curve, plots / f"{name}.csv")
 
 
-def worst_of(verdicts: list[Verdict]) -> Verdict:
+def worst_of(verdicts: list[RuleVerdict]) -> Verdict:
     order: list[Verdict] = ["fail", "insufficient", "pass"]
     return next((verdict for verdict in order if verdict in verdicts), "insufficient")
 

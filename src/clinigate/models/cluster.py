@@ -1,5 +1,6 @@
 """More than one process: ranks started by torchrun, and jobs spread over a Ray cluster."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -88,7 +89,7 @@ def _connect() -> Any:
         ) from error
     try:
         if not ray.is_initialized():
-            ray.init(logging_level="ERROR")
+            ray.init(logging_level=logging.ERROR)
     except ConnectionError as error:
         raise ServiceError(f"The Ray cluster at RAY_ADDRESS does not answer: {error}") from error
     return ray

@@ -56,7 +56,7 @@ def place(network: nn.Module) -> nn.Module:
     network = network.to(device())
     if device().type == "mps":  # its backward pass does not support channels-last everywhere
         return network
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 @contextmanager

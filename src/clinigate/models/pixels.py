@@ -71,8 +71,8 @@ class RandomCamera:
         return log_uniform(1 / most, most) ** self.strength
 
     def _light(self, pixels: np.ndarray) -> np.ndarray:
-        field = np.array([[self._factor(1.25) for _ in range(3)] for _ in range(3)], np.float32)
-        field = cv2.resize(field, pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+        gains = np.array([[self._factor(1.25) for _ in range(3)] for _ in range(3)], np.float32)
+        field = cv2.resize(gains, pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)
         return cv2.multiply(pixels, cv2.merge([field] * 3), dtype=cv2.CV_8U)
 
     def _colour(self, pixels: np.ndarray) -> np.ndarray:

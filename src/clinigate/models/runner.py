@@ -101,7 +101,7 @@ def _dataloader(config: Config, setup: Setup, seed: int) -> DataLoader[Any]:
     # Given a config instead, the Runner would copy the whole dataset.
     return DataLoader(
         setup.dataset,
-        sampler=InfiniteSampler(setup.dataset, seed=seed),  # type: ignore[arg-type]
+        sampler=InfiniteSampler(setup.dataset, seed=seed),
         collate_fn=setup.collate,
         # The recipe's batch is shared between ranks, so its learning rate and schedule still fit.
         batch_size=math.ceil(config["train_dataloader"]["batch_size"] / dist.get_world_size()),

@@ -23,7 +23,7 @@ def of(record: Record, evaluation: Evaluation, card: ModelCard) -> Display:
         "test_data": decision.test_data[:12],
         "policy": decision.policy[:12],
     }
-    numbers = {}
+    numbers: dict[str, float] = {}
     for key in evaluation.key_metrics:
         estimate = evaluation.metrics[key]
         numbers |= {key: estimate.value, f"{key}_low": estimate.low, f"{key}_high": estimate.high}

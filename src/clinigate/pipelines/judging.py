@@ -125,7 +125,7 @@ class Trial:
         )
         decision = Decision(
             version=version,
-            verdict=evaluation.verdict,
+            verdict=evaluation.verdict or "insufficient",
             bundle=bundle.digest,
             test_data=self.test_data,
             test_images=value_digest(sorted(self.cases.table["sha256"])),

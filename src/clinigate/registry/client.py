@@ -109,7 +109,7 @@ class Registry:
 
             run = self._fresh_runs.pop((name, number), None)
             if run is None:
-                earlier = client.get_model_version(name, str(number)).run_id
+                earlier = str(client.get_model_version(name, str(number)).run_id)
                 run = runs.start(client, self._experiment(name), runs.training_of(client, earlier))
             client.set_tag(run, "mlflow.runName", f"{name} v{number}")
             client.log_text(run, display.report, "report.html")

@@ -4,6 +4,7 @@ import platform
 import shutil
 import sys
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -21,10 +22,11 @@ _REPLAY = "data/replay"
 _CODE = "code/clinigate.zip"
 
 
-def package(bundle: Bundle, folder: Path, modalities: list[str]) -> None:
+def package(bundle: Bundle, folder: Path, modalities: Sequence[str | None]) -> None:
     """Write the model, then load it as a user would and replay its stored input."""
+    modalities = modalities or [None]
     shutil.copytree(bundle.path, folder / BUNDLE_FOLDER, copy_function=shutil.copyfile)
-    replay.store(Predictor(bundle), folder / _REPLAY, modalities or [None])
+    replay.store(Predictor(bundle), folder / _REPLAY, modalities)
     _zip_source(folder / _CODE)
     _write_environment(folder)
     spec = bundle.spec
@@ -47,7 +49,7 @@ def package(bundle: Bundle, folder: Path, modalities: list[str]) -> None:
     finally:
         sys.path[:] = search_path
     picture = (folder / _REPLAY / replay.PICTURE).read_bytes()
-    request = pd.DataFrame({"image": picture, "modality": modalities or [None]})
+    request = pd.DataFrame({"image": picture, "modality": modalities})
     loaded.predict(request.assign(case="replay") if spec.case else request)
 
 

@@ -72,9 +72,9 @@ class ServedModel:
 
 
 def signature(spec: BundleSpec) -> ModelSignature:
-    inputs = [ColSpec("binary", "image"), ColSpec("string", "modality", required=False)]
+    inputs: list[Any] = [ColSpec("binary", "image"), ColSpec("string", "modality", required=False)]
     outputs: dict[str, Any] = {}
-    params = None
+    params: Any = None
     if spec.case:
         inputs.append(ColSpec("string", "case"))
         outputs["case"] = "string"
@@ -93,7 +93,7 @@ def signature(spec: BundleSpec) -> ModelSignature:
         outputs |= {"objects": Array(Object(found)), "count": "long"}
         params = ParamSchema([ParamSpec("min_score", "double", spec.threshold)])
     outputs["no_answer"] = "string"
-    columns = [ColSpec(kind, name, required=False) for name, kind in outputs.items()]
+    columns: list[Any] = [ColSpec(kind, name, required=False) for name, kind in outputs.items()]
     return ModelSignature(Schema(inputs), Schema(columns), params)
 
 

@@ -7,7 +7,6 @@ import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -55,7 +54,7 @@ def fit_head(network: Classifier, cases: Cases, design: Design, penalty: float) 
 
 def _features(stream: Stream, cases: Cases, positions: Sequence[int], design: Design) -> Tensor:
     known = _features_by_view(_digest(stream), design.model.grid, design.bf16)
-    keys = [hashlib.sha256(np.ascontiguousarray(cases.store[p]["img"])).digest() for p in positions]
+    keys = [hashlib.sha256(cases.store[p]["img"].tobytes()).digest() for p in positions]
     new = [(key, p) for key, p in zip(keys, positions, strict=True) if key not in known]
     with torch.no_grad(), mixed_precision(enabled=design.bf16):
         for start in range(0, len(new), _BATCH):

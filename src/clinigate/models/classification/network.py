@@ -73,8 +73,9 @@ class Classifier(BaseModel):
         self.classes = fitted.classes
         self.auxiliary_weights = [(design.auxiliary or {})[column] for column in fitted.scales]
         self.fixed_statistics = False
-        self.streams: Any = nn.ModuleList(Stream(design) for _ in fitted.modalities)
-        self.fusion = Fusion(model.fusion, len(self.streams), self.streams[0].width)
+        streams = [Stream(design) for _ in fitted.modalities]
+        self.streams: Any = nn.ModuleList(streams)
+        self.fusion = Fusion(model.fusion, len(streams), streams[0].width)
         widths = [self.fusion.width, *model.hidden]
         output = nn.Linear(widths[-1], fitted.classes + len(fitted.scales))
         self.head = nn.Sequential(*_dense(widths, model.dropout), output)
@@ -85,7 +86,7 @@ class Classifier(BaseModel):
             stream.encoder.eval()
         return self
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         images: Sequence[Tensor],
         counts: Sequence[Tensor],

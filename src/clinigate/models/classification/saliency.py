@@ -63,7 +63,7 @@ def explain(spec: BundleSpec, networks: Sequence[nn.Module], case: Case) -> Expl
     inputs = members[0].data_preprocessor(case_inputs(streams, design))
     with torch.no_grad(), mixed_precision(enabled=design.bf16):
         maps = [list(map(_feature_map, member.streams, inputs["images"])) for member in members]
-    heats = {}
+    heats: dict[str, np.ndarray] = {}
     for number, photos in enumerate(streams):
         heads = _Heads(members, maps, inputs["counts"], number)
         with GradCAM(heads, [heads.tap]) as cam:

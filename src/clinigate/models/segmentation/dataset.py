@@ -49,8 +49,9 @@ def _sample(photo: Photo, data: TrainingData, options: Options) -> Sample:
     if heavy and heavy.between_objects:
         numbers = fitted(data.manifest.instances(photo.id, data.target))
         labels[between_objects(numbers, heavy.between_objects) & (labels == 0)] = HEAVY
-    if heavy and isinstance(data.manifest.table.loc[photo.id].get(heavy.annotation), str):
-        labels[(fitted(data.manifest.mask(photo.id, heavy.annotation)) > 0) & (labels == 0)] = HEAVY
+    marks = heavy.annotation if heavy else None
+    if marks and isinstance(data.manifest.table.loc[photo.id].get(marks), str):
+        labels[(fitted(data.manifest.mask(photo.id, marks)) > 0) & (labels == 0)] = HEAVY
     if photo.region is not None:
         labels[fitted(photo.region.view(np.uint8)) == 0] = IGNORED
 

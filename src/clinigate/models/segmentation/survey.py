@@ -54,7 +54,8 @@ def configure(recipe: Config, data: TrainingData) -> Config:
 
 def _survey(data: TrainingData) -> dict[str, _Mask]:
     """Measurements of the masks that are not empty, for a sample of the rows."""
-    table, masks, pixels = data.manifest.table, {}, 0
+    table, pixels = data.manifest.table, 0
+    masks: dict[str, _Mask] = {}
     for image_id in table.sort_values("sha256").index:
         if len(masks) >= _MOST_MASKS or pixels > _MOST_PIXELS:
             break
@@ -78,7 +79,7 @@ def _measure(labels: np.ndarray, numbers: np.ndarray) -> _Mask:
     return _Mask(
         side=labels.size**0.5,
         object_width=float(np.quantile(widths, 0.5, weights=areas, method="inverted_cdf")),
-        solid=max(areas) >= _SOLID * max(sum(areas), cleaned),
+        solid=bool(max(areas) >= _SOLID * max(sum(areas), cleaned)),
         offsets={c: middles[classes == c].mean() / labels.shape[1] - 0.5 for c in set(classes)},
     )
 

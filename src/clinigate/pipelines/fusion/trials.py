@@ -20,7 +20,7 @@ from clinigate.pipelines.project import Model, Project
 from clinigate.storage import value_digest
 
 Hyper = Mapping[str, Any]
-_ONE_STREAM = {"model": {"fusion": None, "hidden": []}}
+_ONE_STREAM: Hyper = {"model": {"fusion": None, "hidden": []}}
 
 
 class Trials:

@@ -80,7 +80,8 @@ def _histograms(samples: Samples, label: str, bins: np.ndarray | int = 25) -> Fi
             rows, _PANELS_ACROSS, number, title=title, xlabel=label, yticks=[]
         )
         for name, values in groups.items():
-            style = {"fill": True, "alpha": 0.5, "color": f"C{series.index(name)}"}
-            legend[name.replace("$", r"\$")] = axes.stairs(*np.histogram(values, bins), **style)
+            heights, edges = np.histogram(values, bins)
+            bars = axes.stairs(heights, edges, fill=True, alpha=0.5, color=f"C{series.index(name)}")
+            legend[name.replace("$", r"\$")] = bars
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
     return figure

@@ -56,7 +56,7 @@ class Canvas:
         return cv2.resize(coarse, (self.side, self.side), interpolation=cv2.INTER_CUBIC)
 
     def paint(self, colour: Colour, opacity: np.ndarray | float = 1.0, blur: float = 0) -> None:
-        alpha = np.clip(opacity, 0, 1).astype(np.float32, copy=False)
+        alpha: np.ndarray = np.clip(opacity, 0, 1).astype(np.float32, copy=False)
         if blur:
             alpha = cv2.GaussianBlur(alpha, (0, 0), blur)
         for plane, level in zip(self.planes, colour, strict=True):

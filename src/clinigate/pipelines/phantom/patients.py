@@ -31,7 +31,8 @@ class Patient:
 
 
 def random_patient(rng: np.random.Generator) -> Patient:
-    age = int(rng.integers(*rng.choice(_AGE_BANDS, p=_AGE_SHARES), endpoint=True))
+    youngest, oldest = rng.choice(_AGE_BANDS, p=_AGE_SHARES)
+    age = int(rng.integers(youngest, oldest, endpoint=True))
     male, covid = rng.random() < 0.5, rng.random() < 0.45
     maturity = 0 if age <= CHILD_AGE else np.interp(age, [CHILD_AGE, 20], [0.5, 1])
     # Of the patients with COVID-19, 40% show it on the tongue alone and 40% in the lungs alone.

@@ -37,7 +37,8 @@ def survey(classifier: Predictor, organs: Predictor, images: Manifest) -> Survey
     if organs.bundle.spec.task == "classification":
         raise InputError("The organ model must be a segmentation or a detection model.")
     controls = cycle(_random_networks(spec.config))
-    rows, examples = [], []
+    rows = []
+    examples: list[tuple[np.ndarray, str]] = []
     for batch in screened_batches(classifier.cases(images), classifier.upstream):
         for case in batch:
             if not (found := explain(spec, classifier.networks, case)):

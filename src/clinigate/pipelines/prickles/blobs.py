@@ -153,7 +153,8 @@ def precision_recall(
     examples: Sequence[Example], settings: PrelabelSettings
 ) -> tuple[float, float]:
     """A candidate is right when its centre is on a true prickle: a box is easy to adjust."""
-    hits, found, true = sum(_tally(truth, detect(tongue, settings)) for tongue, truth in examples)
+    tallies = (_tally(truth, detect(tongue, settings)) for tongue, truth in examples)
+    hits, found, true = sum(tallies, np.zeros(3))
     return hits / max(found, 1), hits / max(true, 1)
 
 

@@ -66,7 +66,8 @@ def prelabel(
         if not copy.exists():
             with replacing(copy) as scratch:
                 scratch.write_bytes(content)
-        write_text(labels, _labelme(copy.name, *pixels.shape[:2], boxes.round(2).tolist()))
+        height, width = pixels.shape[:2]
+        write_text(labels, _labelme(copy.name, height, width, boxes.round(2).tolist()))
         outcome.written[name] = len(boxes)
     if outcome.written and not (out / SETTINGS_FILE).exists():
         _save(settings, out)

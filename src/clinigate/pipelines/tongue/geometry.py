@@ -152,4 +152,5 @@ def _chords(outline: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _at_edge(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    return ((points < _EDGE_PIXELS) | (points > np.subtract(size, _EDGE_PIXELS))).any(axis=-1)
+    outside = (points < _EDGE_PIXELS) | (points > np.subtract(size, _EDGE_PIXELS))
+    return np.asarray(outside.any(axis=-1))

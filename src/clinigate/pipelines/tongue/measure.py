@@ -75,7 +75,7 @@ def found_in(prediction: Prediction, threshold: float) -> Found:
 
 def is_tongue(region: np.ndarray) -> bool:
     """A speck that a segmenter found in a photo of something else is not a tongue."""
-    return np.count_nonzero(region) > _SMALLEST_TONGUE * region.size
+    return bool(np.count_nonzero(region) > _SMALLEST_TONGUE * region.size)
 
 
 def checked_scale(mm_per_pixel: float | None, image: str) -> float | None:
