@@ -59,7 +59,8 @@ class SampleStore:
         # Forked workers share the file's position, which a map does not use.
         with mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ) as stored:
             sample: dict[str, Any] = dict(np.load(io.BytesIO(stored[item])))
-        return sample | {"img": cv2.imdecode(sample["img"], cv2.IMREAD_COLOR)}
+        sample["img"] = cv2.imdecode(sample["img"], cv2.IMREAD_COLOR)
+        return sample
 
 
 class PipelineDataset(Dataset[Any]):
