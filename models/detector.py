@@ -2,7 +2,7 @@
 
 default_scope = "mmdet"
 
-view = dict(longest_side="auto", object_size=16, matte=True)
+view = dict(longest_side="auto", object_size=16, upsample=None, matte=True)
 matching = dict(by="iou", iou=0.5)
 
 model = dict(
