@@ -128,6 +128,7 @@ def test_a_clone_pulls_the_results_and_trains_nothing(project):
     run(project, "git", "clone", ".", clone := project.parent / "clone")
     run(clone, "clinigate", "gate")
     run(clone, "dvc", "pull")
+    assert len(list((clone / "data/throats/sore").iterdir())) == 91
     assert repro(clone) == set()
     assert champion(clone) == 1
 

@@ -5,7 +5,9 @@ import os
 import pkgutil
 import resource
 import signal
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -21,7 +23,7 @@ FILES = "mlflow.store.artifact.local_artifact_repo:LocalArtifactRepository"
 STEPS = {
     "packaging": ("clinigate.registry.packaging", "_zip_source", 1),
     "starting the run": ("clinigate.registry.runs", "start", 1),
-    "storing the model": (FILES, "_publish_staged_artifact", 3),
+    "storing the model": (FILES, "log_artifacts", 1),
     "inside registration": (STORE, "create_model_version", 1),
     "registered": ("clinigate.registry.client:Registry", "register", 1),
     "storing the report": ("clinigate.registry.runs", "finish", 1),
@@ -113,8 +115,12 @@ def test_a_kill_while_the_registry_is_first_made(trained, tmp_path):
 @pytest.mark.parametrize("full_at", ["the model", "the database"])
 def test_a_full_disk(retrained, tmp_path, full_at):
     project = retrained.copy(tmp_path / "project")
-    weights = max(file.stat().st_size for file in project.model.bundle.iterdir())
-    assert apart(with_room_for, project, weights + (-1 if full_at == "the model" else 1)) == 3
+    room = max(file.stat().st_size for file in project.model.bundle.iterdir()) - 1
+    if full_at == "the database":
+        room = 2 * room
+        with closing(sqlite3.connect(project.root / "mlflow.db")) as database, database:
+            database.execute("CREATE TABLE ballast AS SELECT zeroblob(?)", [room])
+    assert apart(with_room_for, project, room) == 3
     assert_nothing_is_lost(project)
 
 

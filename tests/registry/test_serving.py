@@ -30,7 +30,7 @@ MODELS = """\
      hyper: {steps: 25, pretrained: false, size: 64}}
   boxes:
     {dataset: discs, task: detection, target: disc, recipe: models/detector.py, upstream: outline,
-     hyper: {steps: 5, batch_size: 2, pretrained: false}}
+     hyper: {steps: 30, batch_size: 2, pretrained: false}}
   person:
     {dataset: discs, task: classification, target: label, recipe: models/classifier.py,
      upstream: none, case: patient_id,
