@@ -11,10 +11,10 @@ studies: | $(UV)
 	$(UV) run dvc repro $(STUDIES)
 
 test: | $(UV)
-	$(UV) run --all-extras pytest
+	$(UV) run --all-extras pytest --numprocesses auto
 
 test-unit: | $(UV)
-	$(UV) run pytest -m "not slow"
+	$(UV) run pytest --numprocesses auto -m "not slow"
 
 lint: | $(UV)
 	$(UV) run ruff check

@@ -21,3 +21,11 @@ def test_help_imports_no_heavy_library(tmp_path):
 )
 def test_bad_usage_exits_with_2_and_a_message(tmp_path, arguments, message):
     assert message in run(tmp_path, "clinigate", *arguments, code=2)
+
+
+def test_a_verdict_is_printed_where_the_output_cannot_take_its_symbols(tmp_path):
+    rows = [f"{number},{number % 2},{number % 2}" for number in range(40)]
+    (tmp_path / "scores.csv").write_text("\n".join(["id,label,score", *rows]))
+    (tmp_path / "policy.yaml").write_text("rules: [{metric: auroc, at_least: 0.6}]")
+    command = ["clinigate", "evaluate", "scores.csv", "--policy", "policy.yaml"]
+    assert "Verdict: pass" in run(tmp_path, *command, PYTHONIOENCODING="ascii")

@@ -303,3 +303,17 @@ def test_reversed_corners_are_put_in_order_and_the_matching_rule_is_a_setting(de
 def test_a_faulty_result_is_an_error_that_gives_its_place(detect, fault):
     with pytest.raises(InputError, match="result 2"):
         detect(lambda perfect: [perfect[0], perfect[1] | fault])
+
+
+@pytest.mark.parametrize("written", [float, str])
+def test_coco_ids_are_the_same_as_fractions_or_text(tmp_path, written):
+    box = {"image_id": 7, "category_id": 1, "bbox": [1, 1, 5, 5]}
+    truth = {
+        "images": [{"id": written(7), "file_name": "a.jpg"}],
+        "categories": [{"id": written(1), "name": "spot"}],
+        "annotations": [box],
+    }
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    (tmp_path / "found.json").write_text(json.dumps([box | {"score": 0.9}]))
+    found = evaluate(tmp_path / "found.json", truth=tmp_path / "truth.json")
+    assert found.metrics["recall"].value == 1

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when called, so that `--help` is instant."""
 
+import io
 import os
 import sys
 
@@ -30,6 +31,8 @@ _PATH_ERRORS = (
 
 def main() -> None:
     """Run a command, and turn its errors into a message and an exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take `≥`
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="clinigate")
     except Exception as error:

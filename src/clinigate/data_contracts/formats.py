@@ -104,6 +104,11 @@ def yolo_names(path: Path) -> list[str]:
     return []
 
 
+def coco_id(value: object) -> str:
+    """`7`, `7.0` and `"7"` are one id: pandas and MATLAB write whole numbers with a point."""
+    return str(value).removesuffix(".0")
+
+
 def is_draft(document: dict[str, Any]) -> bool:
     """Whether a LabelMe file is a pre-label that nobody has corrected or ticked as checked."""
     checked = (document.get("flags") or {}).get("checked")
@@ -154,15 +159,15 @@ def _size(width: Any, height: Any) -> tuple[int, int] | None:
 
 def _coco(path: Path) -> list[LabelledImage]:
     content = json.loads(path.read_bytes())
-    names = {str(category["id"]): category["name"] for category in content["categories"]}
+    names = {coco_id(category["id"]): category["name"] for category in content["categories"]}
     images = {
-        str(i["id"]): LabelledImage(i["file_name"], [], _size(i.get("width"), i.get("height")))
+        coco_id(i["id"]): LabelledImage(i["file_name"], [], _size(i.get("width"), i.get("height")))
         for i in content["images"]
     }
     if len(images) < len(content["images"]):
         raise ValueError("two images have the same id")
     for entry in content["annotations"]:
-        image, category = str(entry["image_id"]), str(entry["category_id"])
+        image, category = coco_id(entry["image_id"]), coco_id(entry["category_id"])
         if image not in images or category not in names:
             raise ValueError(f"annotation {entry.get('id')} is of an unlisted image or category")
         outline = entry.get("segmentation") or None

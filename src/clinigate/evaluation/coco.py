@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from hotcoco import mask as coco_mask
 
+from clinigate.data_contracts.formats import coco_id
 from clinigate.data_contracts.manifest import Objects
 from clinigate.errors import InputError
 from clinigate.evaluation.matching import corner_and_size
@@ -23,8 +24,8 @@ class Listing(NamedTuple):
 def listing_of(content: Any, source: Path) -> Listing:
     try:
         return Listing(
-            {str(i["id"]): i.get("file_name", str(i["id"])) for i in content["images"]},
-            {str(c["id"]): str(c["name"]).strip() for c in content["categories"]},
+            {coco_id(i["id"]): i.get("file_name", coco_id(i["id"])) for i in content["images"]},
+            {coco_id(c["id"]): str(c["name"]).strip() for c in content["categories"]},
         )
     except (KeyError, TypeError) as error:
         raise InputError(
@@ -86,7 +87,7 @@ def results_by_image(
 
 
 def _position(known: Mapping[str, int], key: str, value: object) -> int:
-    if (name := str(value).removesuffix(".0")) in known:
+    if (name := coco_id(value)) in known:
         return known[name]
     raise ValueError(f"its {key}, {value!r}, is not in the truth")
 

@@ -116,7 +116,9 @@ def with_positive(answers: Answers, positive: str | None) -> Answers:
 def _two_classes(labels: list[str], positive: str | None) -> tuple[str, ...]:
     """The negative class and the positive one. Either may be absent from a small table."""
     keys = {spelling_key(label): label for label in labels}
-    if not 0 < len(keys) <= 2:
+    if not keys:
+        raise InputError("No case has a label. Fill the column `label`, or give --truth.")
+    if len(keys) > 2:
         raise InputError(
             f"One `score` column needs two labels, and there are {len(keys)}: {some(labels)}. "
             "Correct the labels, or give a column `score_<class>` for each."
