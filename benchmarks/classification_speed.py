@@ -95,7 +95,7 @@ def ours(recipe: dict, data: TrainingData, folder: Path) -> tuple[np.ndarray, np
 def main(folder: Path) -> None:
     data = photos(folder)
     recipes = {
-        "DINOv2-S, last quarter trained": read_recipe(RECIPES / "classifier.py", HYPER),
+        "ConvNeXt-Tiny, last quarter trained": read_recipe(RECIPES / "classifier.py", HYPER),
         "ConvNeXt-Atto, all trained": read_recipe(RECIPES / "multi_image.py", HYPER),
     }
     # Stock goes first, because our loop changes how the process keeps freed memory.

@@ -1,15 +1,19 @@
-"""The default classifier: a head on four depths of a small DINOv2, then brief fine-tuning."""
+"""The default classifier: a head on the four stages of ConvNeXt-Tiny, then brief fine-tuning."""
 
 default_scope = "mmengine"
 
 model = dict(
-    encoder="vit_small_patch14_dinov2.lvd142m",
+    encoder="convnext_tiny.fb_in22k",
     size=224,
     stages=4,
     grid=1,
+    middle=True,
     images=8,
     pooling="mean",
+    width=None,
+    fusion=None,
     hidden=[],
+    dropout=0,
 )
 augment = dict(rotate=10, zoom=(0.9, 1.25), shift=0.05, mirror=True, brightness=0.1, contrast=0.1)
 auxiliary = dict()

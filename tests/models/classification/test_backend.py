@@ -182,3 +182,9 @@ def test_a_recipe_that_does_not_fit_is_refused_by_name(model, keys, message):
 def test_one_class_cannot_be_trained_on():
     with pytest.raises(InputError, match="do not show two values"):
         started(training_data([case(photo(1)), case(photo(2))], [1, 1]))
+
+
+def test_the_middle_of_a_map_is_averaged_beside_the_whole():
+    (stream,) = started(squares(), {"middle": True})[1].network.streams
+    maps = functional.pad(torch.ones(1, 1, 4, 4), (2, 2, 2, 2))
+    assert stream.shrink(maps).flatten().tolist() == [0.25, 1]

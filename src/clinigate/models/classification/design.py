@@ -18,6 +18,7 @@ class Architecture(Settings):
     size: int = Field(ge=32, le=2048)  # images are resized to a square of this side
     stages: Positive = 1  # the depths of the encoder that the head sees
     grid: Positive = 1  # each feature map is averaged down to this side
+    middle: bool = False  # the middle of each map, where the subject is, is averaged as well
     images: Positive = 8  # the most images of one modality that a case uses
     pooling: Literal["mean", "concat"] = "mean"  # how their features are combined
     width: Positive | None = None  # a dense layer at the end of each modality's stream

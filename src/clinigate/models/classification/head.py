@@ -26,7 +26,7 @@ def fit_head(network: Classifier, cases: Cases, design: Design, penalty: float) 
     for number, stream in enumerate(network.eval().streams):
         positions = [example.streams[number] for example in cases.examples]
         raw = _features(stream, cases, [p for own in positions for p in own], design)
-        spread = raw.std((0, 2, 3))[:, None, None]
+        spread = raw.var(0).mean((1, 2), keepdim=True).sqrt()
         stream.centre.copy_(raw.mean((0, 2, 3))[:, None, None])
         stream.spread.copy_(spread + _LEAST_SPREAD * spread.mean() + torch.finfo().tiny)
         features.append(stream.standardise(raw))
@@ -53,7 +53,7 @@ def fit_head(network: Classifier, cases: Cases, design: Design, penalty: float) 
 
 
 def _features(stream: Stream, cases: Cases, positions: Sequence[int], design: Design) -> Tensor:
-    known = _features_by_view(_digest(stream), design.model.grid, design.bf16)
+    known = _features_by_view(_digest(stream), stream.grid, stream.middle, design.bf16)
     keys = [hashlib.sha256(cases.store[p]["img"].tobytes()).digest() for p in positions]
     new = [(key, p) for key, p in zip(keys, positions, strict=True) if key not in known]
     with torch.no_grad(), mixed_precision(enabled=design.bf16):

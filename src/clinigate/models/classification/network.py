@@ -18,19 +18,24 @@ class Stream(nn.Module):
         super().__init__()
         model, taps = design.model, design.fitted.taps
         self.grid, self.slots = model.grid, model.images if model.pooling == "concat" else None
+        self.middle = model.middle
         self.encoder = Encoder(model.encoder, taps)
         self.centre = nn.Buffer(torch.zeros(taps.channels, 1, 1))
         self.spread = nn.Buffer(torch.ones(taps.channels, 1, 1))
-        pooled = taps.channels * model.grid**2 * (self.slots or 1)
+        pooled = taps.channels * model.grid**2 * (1 + model.middle) * (self.slots or 1)
         self.width = model.width or pooled
         self.dense = _dense([pooled, model.width] if model.width else [], model.dropout)
 
     def describe(self, images: Tensor) -> Tensor:
-        """The features of each image: (images, channels, grid, grid)."""
+        """The features of each image: (images, channels, rows, columns)."""
         return torch.cat([self.shrink(m) for m in self.encoder(images)], dim=1)
 
     def shrink(self, maps: Tensor) -> Tensor:
-        return functional.adaptive_avg_pool2d(maps.float(), self.grid)
+        """The grid of averages, and beside it that of the middle half of each side."""
+        side = maps.shape[-1]
+        inner = slice(side // 4, side - side // 4)
+        parts = [maps, maps[..., inner, inner]] if self.middle else [maps]
+        return torch.cat([functional.adaptive_avg_pool2d(p.float(), self.grid) for p in parts], -1)
 
     def standardise(self, features: Tensor) -> Tensor:
         return (features - self.centre) / self.spread

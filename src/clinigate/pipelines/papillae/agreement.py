@@ -68,9 +68,9 @@ def _row(comparison: str, region: str, first: np.ndarray, second: np.ndarray) ->
         "Region": region,
         "Patients": len(first),
         "Spearman's ρ": spearman(first, second)[0],
-        "Bias": f"{found.bias:+.1f}",
-        "Its 95% interval": f"{found.bias_low:+.1f} to {found.bias_high:+.1f}",
-        "Limits of agreement": f"{found.lower_limit:+.1f} to {found.upper_limit:+.1f}",
+        "Bias": f"{found.bias:+z.1f}",
+        "Its 95% interval": f"{found.bias_low:+z.1f} to {found.bias_high:+z.1f}",
+        "Limits of agreement": f"{found.lower_limit:+z.1f} to {found.upper_limit:+z.1f}",
     }
 
 
