@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clinigate.errors import InputError
+from clinigate.evaluation.policy import Policy
 from clinigate.models.recipe import read_recipe, schedule_of
+from clinigate.pipelines.project import Project
 from tests.projects import REPOSITORY
 
 RECIPE = REPOSITORY / "models" / "segmenter.py"
@@ -58,3 +60,9 @@ def test_the_last_step_is_always_validated_and_no_scheduler_is_empty(steps, samp
     schedule = schedule_of(BY_EPOCH | {"steps": steps}, samples=samples)
     assert max(schedule.validate_at) == steps
     assert all(one["end"] >= one["begin"] + 2 for one in schedule.schedulers)
+
+
+@pytest.mark.parametrize("model", Project.open(REPOSITORY).models.values(), ids=lambda m: m.name)
+def test_every_model_of_the_demo_and_its_studies_fits_its_recipe_and_has_a_policy(model):
+    assert read_recipe(REPOSITORY / model.entry.recipe, model.entry.hyper)["steps"] > 0
+    assert Policy.read(model.policy).rules

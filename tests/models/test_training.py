@@ -88,3 +88,12 @@ def test_altered_weights_and_unknown_formats_are_refused(train_classifier):
     (bundle.path / SPEC_FILE).write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade clinigate"):
         Bundle.open(bundle.path)
+
+
+def test_a_fold_that_holds_every_validation_patient_still_gets_its_network(
+    train_classifier, tinted
+):
+    table = tinted.table.copy()
+    table.loc[table["subset"] == "validation", "fold"] = 0
+    bundle = train_classifier("few", replace(tinted, table=table), evidence="out_of_fold")
+    assert len(bundle.spec.members) == 3

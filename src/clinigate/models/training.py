@@ -1,6 +1,7 @@
 """From a model's entry and a split manifest to a bundle. Test rows are dropped on the way in."""
 
 import json
+import math
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -159,8 +160,8 @@ def _jobs(
             for k in sorted(folds.unique())
         ]
     for number, (title, own, tuning_rows) in enumerate(parts):
-        if own.table["subset"].nunique() < 2:
-            raise InputError(f"{title} has no training or no validation images. Use fewer folds.")
+        if _subset(own, "train").table.empty:
+            raise InputError(f"{title} has no training images. Label more patients.")
         seed = entry.seed + number
         folder = work / value_digest([inputs, seed, own.digest()])
         yield _Job(course, title, seed, own, tuning_rows, folder)
@@ -175,6 +176,8 @@ def _fit(job: _Job) -> None:
     validation = _subset(job.rows, "validation")
 
     def validate(network: nn.Module) -> float:
+        if validation.table.empty:  # all are in the fold that is left out: the last weights stand
+            return math.nan
         return validation_score(
             course.predict(network, validation),
             first_rows(validation, entry.case),

@@ -42,5 +42,7 @@ def confusion_table(evaluations: Mapping[str, Evaluation]) -> Table:
         if found.confusion is not None
     ]
     positive = next(iter(evaluations.values())).classes[1]
-    caption = f"Positive class: {positive}. Youden's index chose each threshold, without test cases."
+    caption = (
+        f"Positive class: {positive}. Youden's index chose each threshold, without test cases."
+    )
     return Table(pd.DataFrame(rows, columns=["Model", "Threshold", *cells, "No answer"]), caption)
