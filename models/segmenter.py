@@ -28,7 +28,6 @@ model = dict(
     decode_head=dict(
         type="UNetHead",
         widths=[32, 48, 96],
-        upscale=2,
         norm_cfg=dict(type="BN"),
         loss_decode=[
             dict(type="CrossEntropyLoss", avg_non_ignore=True),
@@ -58,13 +57,13 @@ train_dataloader = dict(
     ),
 )
 
-train_cfg = dict(max_iters=3000)
+train_cfg = dict(max_iters=4000)
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.01),
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.15))),
     clip_grad=dict(max_norm=1),
 )
 param_scheduler = [
-    dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=150),
-    dict(type="PolyLR", power=1, by_epoch=False, begin=150),
+    dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=200),
+    dict(type="PolyLR", power=1, by_epoch=False, begin=200),
 ]
