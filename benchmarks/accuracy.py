@@ -46,10 +46,12 @@ def biohit_protocol(data: Path, folder: Path) -> Path:
 
 
 def covid_or_not(data: Path, folder: Path) -> Path:
+    """One label for each patient. Those who have both are left unlabelled."""
     shutil.copytree(data / "covid_cxr/images", folder / "images", copy_function=shutil.copyfile)
     table = pd.read_csv(data / "covid_cxr/manifest.csv", dtype=str)
-    finding = table.pop("finding").replace("todo", None)
+    finding = table.pop("finding").replace(["todo", "Unknown"], None)
     table["covid"] = finding.map(lambda x: "yes" if "COVID" in x else "no", na_action="ignore")
+    table.loc[table.groupby("patientid")["covid"].transform("nunique") > 1, "covid"] = None
     table.to_csv(folder / "manifest.csv", index=False)
     return folder
 
