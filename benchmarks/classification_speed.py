@@ -13,7 +13,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import timm
+import timm.optim
 import torch
 from segmentation_speed import WARM_UP, Stopwatch, clocks
 from timm.data import ImageDataset, create_loader

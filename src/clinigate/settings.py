@@ -1,9 +1,11 @@
 """Users' YAML files, read into models that refuse unknown keys."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
 from clinigate.errors import InputError
@@ -32,12 +34,21 @@ def parse(model: type[S], values: Any, *, source: object) -> S:
         return model.model_validate(values)
     except ValidationError as error:
         faults = [
-            f"  {'.'.join(map(str, fault['loc'])) or 'top level'}: "
-            + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
+            f"  {'.'.join(map(str, fault['loc'])) or 'top level'}: {_cause(model, fault)}"
             for fault in error.errors()
         ]
         message = "\n".join([f"{source} cannot be used:", *faults])
         raise InputError(message.replace("Value error, ", "")) from error
+
+
+def _cause(model: type[BaseModel], fault: ErrorDetails) -> str:
+    if fault["type"] != "extra_forbidden":
+        return fault["msg"]
+    schema, typed = model.model_json_schema(), str(fault["loc"][-1])
+    parts = [schema, *schema.get("$defs", {}).values()]
+    keys = {key for part in parts for key in part.get("properties", [])} - {typed}
+    near = get_close_matches(typed, keys, n=1)
+    return f"unknown key. Is it `{near[0]}`?" if near else "unknown key"
 
 
 def load(model: type[S], path: Path) -> S:

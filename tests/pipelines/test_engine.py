@@ -49,6 +49,13 @@ def test_a_missing_recipe_is_named(root):
         engine.fingerprints(Project.open(root))
 
 
+def test_a_faulty_policy_stops_the_run_before_training(root):
+    shutil.copytree(REPOSITORY / "evaluation", root / "evaluation")
+    append(root / "evaluation/pharynx.yaml", "min_patient: 5\n")
+    with pytest.raises(InputError, match=r"(?s)pharynx\.yaml.*Is it `min_patients`"):
+        engine.write_fingerprints(Project.open(root))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -56,6 +63,7 @@ def test_a_missing_recipe_is_named(root):
         ({"upstream": "tonge"}, "no model called 'tonge'"),
         ({"dataset": "mine"}, "no dataset called 'mine'"),
         ({"epochs": 3}, "models.tongue.epochs: unknown key"),
+        ({"sede": 3}, "unknown key. Is it `seed`"),
         ({"dataset": "a; rm"}, "should match pattern"),
     ],
 )

@@ -86,6 +86,27 @@ def test_predicted_scores_equal_the_evaluated_ones(project):
     assert len(list((project / "../out/pictures").iterdir())) == 80
 
 
+def test_predicting_again_answers_for_a_damaged_file_and_leaves_nothing_old(project):
+    photos, out = project.parent / "photos", project / "results"
+    first, second = sorted((project / "data/throats/healthy").iterdir())[:2]
+    photos.mkdir()
+    run(project, "clinigate", "predict", "throats", first, "--out", out, "--saliency")
+    (photos / "whole.jpg").write_bytes(second.read_bytes())
+    (photos / "cut.jpg").write_bytes(second.read_bytes()[:900])
+    said = run(project, "clinigate", "predict", "throats", photos, "--out", out)
+    table = pd.read_csv(out / "predictions.csv", index_col="id")
+    assert table["score"].notna().to_dict() == {"whole.jpg": True, "cut.jpg": False}
+    assert table.loc["cut.jpg", "no_answer"].startswith("cut.jpg cannot be read")
+    assert "cut.jpg cannot be read" in said
+    assert [file.name for file in out.rglob("*.jpg")] == ["whole.jpg"]
+    assert "results" not in run(project, "git", "status", "--short")
+
+
+def test_a_mistyped_model_name_gets_the_list_of_models(project):
+    command = ["predict", "throat", "data/throats", "--out", "../none"]
+    assert "The project has: throats" in run(project, "clinigate", *command, code=2)
+
+
 def test_a_changed_policy_only_evaluates(project):
     append(project / "evaluation/throats.yaml", "limits: Drawn photos only.\n")
     run(project, "clinigate", "gate", code=1)

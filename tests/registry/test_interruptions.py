@@ -11,6 +11,7 @@ from contextlib import closing
 
 import pytest
 
+from clinigate.pipelines.project import Project
 from clinigate.pipelines.promotion import open_bundle
 from tests.registry.servers import HOST, free_ports
 from tests.registry.workspace import NAME
@@ -80,7 +81,10 @@ def retrained(released, tmp_path_factory):
 
 
 def assert_nothing_is_lost(project, champion=1):
-    assert open_bundle(project.root, NAME).digest == project.journal.versions[champion].bundle
+    assert (
+        open_bundle(Project.open(project.root), NAME).digest
+        == project.journal.versions[champion].bundle
+    )
     assert project.run("audit") == 0
     project.release()
     assert (list(project.journal.versions), project.journal.line) == ([1, 2], [1, 2])

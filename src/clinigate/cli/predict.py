@@ -28,7 +28,7 @@ def predict(
     from clinigate.pipelines.project import Project
     from clinigate.pipelines.promotion import open_bundle
 
-    bundle = open_bundle(Project.find().root, model)
+    bundle = open_bundle(Project.find(), model)
 
     from clinigate.pipelines.predict import predict as run
     from clinigate.pipelines.tongue.measure import MeasureSettings

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from clinigate.console import err
 from clinigate.data_contracts.cohort import groups
 from clinigate.data_contracts.contract import Contract
 from clinigate.data_contracts.findings import Finding
@@ -21,7 +22,10 @@ from clinigate.storage import file_digest
 
 
 def manifest_of_files(paths: Sequence[Path], table: Path | None = None) -> Manifest:
-    """The images at `paths` (files or folders), with their rows of `table`, which may list more."""
+    """The images at `paths` (files or folders), with their rows of `table`, which may list more.
+
+    One that cannot be decoded is excluded, with the cause.
+    """
     files = [
         Path(os.path.normpath(file.absolute()))
         for path in paths
@@ -33,12 +37,24 @@ def manifest_of_files(paths: Sequence[Path], table: Path | None = None) -> Manif
     images = sorted({file.relative_to(root).as_posix() for file in files})
     rows = _described(table, root, images) if table else read_rows(root, Contract(), images)[0]
 
-    def measure(image: str) -> tuple[int, int, str]:
-        return *decode(root / image, at_least=1).size, file_digest(root / image)
+    def measure(image: str) -> tuple[int, int, str, str | None]:
+        try:
+            return *decode(root / image, at_least=1).size, file_digest(root / image), None
+        except InputError as error:
+            return 0, 0, "", str(error).replace(str(root / image), image)
 
     measures = [result for batch in in_parallel(measure, images) for _, result in batch]
-    rows = rows.join(pd.DataFrame(measures, images, ["width", "height", "sha256"]))
-    return Manifest(root, rows.assign(group=groups(rows, []), excluded=pd.Series(dtype="str")))
+    rows = rows.join(pd.DataFrame(measures, images, ["width", "height", "sha256", "excluded"]))
+    if rows["excluded"].notna().all():
+        raise InputError(rows["excluded"].iloc[0])
+    return Manifest(root, rows.assign(group=groups(rows, [])))
+
+
+def readable(images: Manifest) -> Manifest:
+    """The images that could be decoded. The others are named on the terminal."""
+    for cause in images.table["excluded"].dropna():
+        err.print(cause, style="yellow", soft_wrap=True)
+    return images.take(images.table["excluded"].isna())
 
 
 def _described(table: Path, root: Path, images: list[str]) -> pd.DataFrame:

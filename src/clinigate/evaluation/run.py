@@ -257,8 +257,8 @@ def _warnings(measuring: _Measuring, table: pd.DataFrame, overall: Group) -> Ite
         yield f"The model gave no answer for {unanswered} of {len(table)} cases. They {fate}."
     if unknown := int(table["patient_id"].isna().sum()):
         yield (
-            f"{unknown} of {len(table)} cases have no patient id and count as a patient each. "
-            "If some are of the same patient, the intervals are too narrow."
+            f"{unknown} of {len(table)} cases have no patient id. Each counts as a patient, with "
+            "any known copies. If others share a patient, the intervals are too narrow."
         )
     if not isinstance(scorer, Classification):
         return

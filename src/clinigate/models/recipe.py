@@ -51,9 +51,8 @@ def read_recipe(path: Path, hyper: dict[str, Any]) -> Config:
 def _overlay(recipe: Config, values: Config, path: Path, prefix: str = "hyper") -> None:
     for key, value in values.items():
         if key not in recipe:
-            raise InputError(
-                f"{prefix}.{key} is not a key of the recipe {path}, which has: {', '.join(recipe)}."
-            )
+            known = ", ".join([*(_Hyper.model_fields if prefix == "hyper" else []), *recipe])
+            raise InputError(f"{prefix}.{key} is not a key of the recipe {path}. It has: {known}.")
         if isinstance(value, dict) and isinstance(recipe[key], dict) and recipe[key]:
             _overlay(recipe[key], value, path, f"{prefix}.{key}")
         else:

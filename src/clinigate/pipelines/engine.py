@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from clinigate.errors import InputError
+from clinigate.evaluation.policy import Policy
 from clinigate.models.entry import NO_UPSTREAM
 from clinigate.pipelines.project import Model, Project
 from clinigate.storage import value_digest, write_text
@@ -73,6 +74,8 @@ def text(value: Any) -> str:
 def write_fingerprints(project: Project) -> None:
     if not project.models:
         raise InputError("The project has no model yet. Add one with `clinigate add`.")
+    for model in project.models.values():
+        Policy.read(model.policy)  # a slip is reported now, and not after hours of training
     for path, value in fingerprints(project).items():
         write_text(project.root / path, text(value))
     write_text(project.root / "build" / "bundles" / NO_UPSTREAM / "empty", "")

@@ -15,6 +15,7 @@ _FOLDERS = ("data_contracts", "models", "evaluation", "pipelines")
 _WORKFLOW = Path(".github/workflows/gate.yml")
 _IGNORE_FILES = (Path(".gitignore"), Path(".dvcignore"))
 _DEMO_STAGE = re.compile(r" *# demo: start\n.*?# demo: end\n", re.DOTALL)
+_OWN_LINKS = re.compile(r"\nCode: .*\n")  # to src/ and docs/, which a project lacks
 _MADE_BY_A_RUN = {"__pycache__", "metrics", "dvc.lock"}
 _EMPTY_PARAMS = """\
 # `clinigate add NAME PATH --task TASK` drafts a dataset and a model here.
@@ -77,6 +78,8 @@ def _project_files(*, demo: bool) -> dict[Path, str]:
             and (demo or folder == "models" or name == Path(folder, "README.md"))
         )
     files = {name: (root / name).read_text(encoding="utf-8") for name in names}
+    for folder in _FOLDERS:
+        files[Path(folder, "README.md")] = _OWN_LINKS.sub("", files[Path(folder, "README.md")])
     files[_WORKFLOW] = (_PACKAGE / "templates" / "github-workflow.yml").read_text(encoding="utf-8")
     files[Path("requirements.txt")] = for_project()
     if not demo:

@@ -136,7 +136,8 @@ class Trial:
             champion=journal.versions[rivals[0]].bundle if rivals else None,
         )
         attempts = journal.attempts(decision.test_images, bundle.digest)
-        card = replace(model_card(model, self.manifest, bundle), attempts=attempts)
+        card = model_card(model, self.manifest, bundle)
+        card = replace(card, attempts=attempts, facts={"Version": str(version), **card.facts})
         record = Record(
             model=model.name,
             decision=decision,

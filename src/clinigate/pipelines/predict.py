@@ -12,7 +12,7 @@ from rich.progress import track
 
 from clinigate.console import err, out
 from clinigate.data_contracts.manifest import Manifest
-from clinigate.data_contracts.reading import manifest_of_files
+from clinigate.data_contracts.reading import manifest_of_files, readable
 from clinigate.data_contracts.tables import write_table
 from clinigate.errors import InputError
 from clinigate.evaluation.files import is_written, write_predictions
@@ -23,6 +23,7 @@ from clinigate.models.cases import group_cases, read_cases
 from clinigate.models.predictor import Predictor
 from clinigate.pipelines.tongue.measure import MeasureSettings, measure
 from clinigate.pipelines.tongue.overlay import draw_regions
+from clinigate.storage import private_folder
 
 _PICTURES, _SALIENCY, _COUNTS, _OBJECTS = "pictures", "saliency", "counts.csv", "objects.csv"
 _PICTURE_SIDES = (512, 2048)
@@ -41,7 +42,8 @@ def predict(
     if saliency and spec.task != "classification":
         raise InputError(f"--saliency is for classifiers, and this model does {spec.task}.")
     _check_folder(folder, paths)
-    images = manifest_of_files(paths, table)
+    files = manifest_of_files(paths, table)
+    images = readable(files)
     cases = group_cases(images.table, spec.case)
     if spec.synthetic:
         err.print("This model was trained on synthetic data.", style="yellow")
@@ -52,7 +54,7 @@ def predict(
             style="yellow",
         )
 
-    predictor, counts = Predictor(bundle), _Counts(bundle, images, regions)
+    predictor, counts = Predictor(bundle), _Counts(bundle, files, regions)
 
     def predictions() -> Iterator[Prediction]:
         stream = predictor.predict(images)
@@ -63,7 +65,11 @@ def predict(
             if saliency:
                 _save_saliency(predictor, images, cases[prediction.id], folder / _SALIENCY)
             yield prediction
+        for image_id, cause in files.table["excluded"].dropna().items():
+            counts.add(unread := Prediction(str(image_id), no_answer=cause))
+            yield unread
 
+    _clear(folder)
     write_predictions(
         predictions(),
         folder,
@@ -87,6 +93,14 @@ def _check_folder(folder: Path, paths: Sequence[Path]) -> None:
         raise InputError(f"{taken} would be overwritten. Move it, or write to another folder.")
 
 
+def _clear(folder: Path) -> None:
+    """An earlier run's pictures and counts would pass for this one's."""
+    private_folder(folder)
+    pictures = [file for name in (_PICTURES, _SALIENCY) for file in (folder / name).rglob("*.jpg")]
+    for file in [*pictures, folder / _COUNTS, folder / _OBJECTS]:
+        file.unlink(missing_ok=True)
+
+
 @dataclass
 class _Counts:
     """For models that find objects: a row for each photo, and one for each object."""
@@ -96,12 +110,14 @@ class _Counts:
     regions: MeasureSettings
     photos: list[dict[str, Any]] = field(default_factory=list)
     objects: list[pd.DataFrame] = field(default_factory=list)
+    finds_objects: bool = False
 
     def add(self, prediction: Prediction) -> None:
         spec = self.bundle.spec
         countable = prediction.objects is not None or prediction.instances is not None
         if not countable and not (prediction.no_answer and spec.task != "classification"):
             return
+        self.finds_objects |= countable or self.bundle.upstream is not None
         row, objects = measure(
             prediction,
             mm_per_pixel=self._scale(prediction.id),
@@ -129,7 +145,7 @@ class _Counts:
         return draw_regions(picture, prediction, mm_per_pixel=scale, settings=self.regions)
 
     def write(self, folder: Path) -> None:
-        if not self.photos:
+        if not self.finds_objects:
             return
         photos = pd.DataFrame(self.photos).convert_dtypes()
         if self.bundle.upstream is None:  # without a tongue there are no regions

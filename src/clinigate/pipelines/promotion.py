@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clinigate.errors import InputError, RefusedError, ServiceError
@@ -31,11 +30,13 @@ def registered(names: list[str] | None) -> tuple[Registry, list[str]]:
     return Registry(project.root), [project.model(name).name for name in names or project.models]
 
 
-def open_bundle(root: Path, reference: str) -> "Bundle":
+def open_bundle(project: Project, reference: str) -> "Bundle":
     """A registered version's bundle, checked against its hashes; by default the champion's."""
     name, version = split_reference(reference)
-    registry = Registry(root)
+    registry = Registry(project.root)
     journal = registry.journal(name)
+    if not journal.entries:
+        project.model(name)  # a mistyped name gets the list of models
     return registry.bundle(journal, journal.resolve(version or CHAMPION))
 
 

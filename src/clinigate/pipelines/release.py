@@ -72,7 +72,7 @@ def _hold(model: Model, journal: Journal, version: int) -> str | None:
     if version == journal.champion:
         return None
     if decisions.in_experiment():
-        return "An experiment is never promoted. To keep it: `dvc exp apply`, then `dvc repro`."
+        return "It is an experiment. To promote it: `dvc exp apply`, then `dvc repro`."
     if version in journal.reigned:
         return f"It was champion before, and only {command} brings it back."
     if Policy.read(model.policy).promote == "manual":

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clinigate.console import out
-from clinigate.data_contracts.reading import manifest_of_files
+from clinigate.data_contracts.reading import manifest_of_files, readable
 from clinigate.models.predictor import Predictor
 from clinigate.pipelines.pharynx.interpretation import interpret
 from clinigate.pipelines.project import Project
 from clinigate.pipelines.promotion import open_bundle
 from clinigate.pipelines.studies import page_html
-from clinigate.storage import write_text
+from clinigate.storage import private_folder, write_text
 
 
 def saliency_by_organ(
@@ -22,8 +22,9 @@ def saliency_by_organ(
     table: Path | None,
     folder: Path,
 ) -> None:
-    bundles = [open_bundle(project.root, name) for name in (classifier, organs)]
-    images = manifest_of_files(paths, table)
+    bundles = [open_bundle(project, name) for name in (classifier, organs)]
+    images = readable(manifest_of_files(paths, table))
+    private_folder(folder)
     sections = interpret(
         Predictor(bundles[0]), Predictor(bundles[1]), images, folder / "organs.csv"
     )

@@ -18,7 +18,7 @@ from clinigate.errors import InputError
 from clinigate.pipelines.prickles import blobs
 from clinigate.pipelines.prickles.blobs import PrelabelSettings
 from clinigate.settings import load
-from clinigate.storage import replacing, value_digest, write_text
+from clinigate.storage import private_folder, replacing, value_digest, write_text
 
 SETTINGS_FILE = "prelabel.yaml"
 _LABELME_OPENS = (".jpg", ".jpeg", ".png", ".bmp")
@@ -45,6 +45,7 @@ def prelabel(
     photos: Path, names: list[str], out: Path, find_tongue: FindTongue, *, redo_drafts: bool = False
 ) -> Outcome:
     """Put each photo into `out` with a LabelMe file, unless it has one."""
+    private_folder(out)
     settings, outcome = _settings(out), Outcome()
     owners: dict[str, str] = {}
     for name in track(names, "Pre-labelling", console=err, transient=True):

@@ -41,7 +41,10 @@ def from_model(reference: str) -> FindTongue:
     from clinigate.models.predictor import Predictor
     from clinigate.pipelines.promotion import open_bundle
 
-    bundle = open_bundle(Project.find().root, reference)
+    try:
+        bundle = open_bundle(Project.find(), reference)
+    except InputError as error:
+        raise InputError(f"{error} Without a tongue model, give --masks.") from error
     if bundle.spec.task != "segmentation" or bundle.spec.upstream:
         raise InputError(f"--tongue needs a tongue segmenter, not a model of {bundle.spec.target}.")
     predictor = Predictor(bundle)

@@ -1,5 +1,6 @@
 """Train a model, then predict the cases that it is judged on."""
 
+from clinigate.console import out
 from clinigate.errors import InputError
 from clinigate.evaluation.files import write_predictions
 from clinigate.models.bundle import Bundle
@@ -11,6 +12,7 @@ from clinigate.pipelines.project import Model
 
 
 def train(model: Model, upstream: Model | None, *, engine: str) -> None:
+    out.print(f"Preparing the images and network of {model.name}.")
     manifest = manifest_of(model)
     held_out = evidence(model, manifest)
     upstream_bundle = Bundle.open(upstream.bundle) if upstream else None
