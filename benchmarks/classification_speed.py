@@ -29,12 +29,12 @@ from clinigate.models.runner import fit
 from clinigate.pipelines.phantom.cohort import PhantomSettings, draw
 
 RECIPES = Path(__file__).parents[1] / "models"
-PHOTOS, BATCH, STEPS = 32, 8, WARM_UP + 4
+PHOTOS, BATCH, STEPS = 64, 8, WARM_UP + 16
 HYPER = {"steps": STEPS, "batch_size": BATCH, "auxiliary": None}
 
 
 def photos(folder: Path) -> TrainingData:
-    draw(folder / "phantom", PhantomSettings(patients=24))
+    draw(folder / "phantom", PhantomSettings(patients=48))
     files = sorted((folder / "phantom/images").glob("*throat*"))[:PHOTOS]
     for number, file in enumerate(files):
         target = folder / "data" / ("no", "yes")[number % 2] / file.name
@@ -96,7 +96,7 @@ def main(folder: Path) -> None:
     data = photos(folder)
     recipes = {
         "ConvNeXt-Tiny, last quarter trained": read_recipe(RECIPES / "classifier.py", HYPER),
-        "ConvNeXt-Atto, all trained": read_recipe(RECIPES / "multi_image.py", HYPER),
+        "ConvNeXt-Atto, depthwise frozen": read_recipe(RECIPES / "multi_image.py", HYPER),
     }
     # Stock goes first, because our loop changes how the process keeps freed memory.
     theirs = {name: stock(recipe, data) for name, recipe in recipes.items()}

@@ -32,7 +32,7 @@ from clinigate.models.runner import fit
 from clinigate.pipelines.phantom.cohort import PhantomSettings, draw
 
 RECIPE = Path(__file__).parents[1] / "models/detector.py"
-STEPS, ZOOM, HELD_OUT = 50, 3, 16
+STEPS, ZOOM, HELD_OUT = 100, 3, 16
 
 
 def photos(folder: Path) -> tuple[Manifest, Manifest]:

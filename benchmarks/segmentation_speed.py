@@ -30,7 +30,7 @@ from clinigate.models.runner import fit
 from clinigate.pipelines.phantom.cohort import PhantomSettings, draw
 
 RECIPE = Path(__file__).parents[1] / "models/segmenter.py"
-STOCK_STEPS, STEPS, WARM_UP = 20, 50, 4
+STOCK_STEPS, STEPS, WARM_UP = 60, 100, 4
 STOCK_PIPELINE = [
     {"type": "LoadImageFromFile"},
     {"type": "LoadAnnotations"},
@@ -62,7 +62,7 @@ class Stopwatch(Hook):
 
 
 def photos(folder: Path) -> TrainingData:
-    draw(folder / "phantom", PhantomSettings(patients=16))
+    draw(folder / "phantom", PhantomSettings(patients=48))
     for name in ("images", "masks"):
         (folder / "data" / name).mkdir(parents=True)
     for file in (folder / "phantom/masks").iterdir():

@@ -22,6 +22,7 @@ label_noise = 0
 # The head is first fitted on frozen features. Then it trains with the last quarter of the encoder.
 head_penalty = 0.1
 trainable = 0.25
+frozen = []
 
 train_dataloader = dict(batch_size=16)
 train_cfg = dict(max_epochs=3, val_interval=3, val_begin=0)

@@ -3,6 +3,7 @@
 import tempfile
 import weakref
 
+import cv2
 import numpy as np
 from scipy.special import expit
 
@@ -12,6 +13,7 @@ LEVELS = 1 << 16
 # Levels are equal steps of the logit's square root, out to the least float32. Equal steps of
 # probability would put all of a confident network's pixels into two levels.
 _SCALE = 3200
+_MOST = ((LEVELS // 2 - 0.5) / _SCALE) ** 2  # the logit in the middle of the last level
 
 
 def to_levels(probabilities: np.ndarray) -> np.ndarray:
@@ -19,11 +21,13 @@ def to_levels(probabilities: np.ndarray) -> np.ndarray:
     logits = 1 - values
     with np.errstate(divide="ignore"):
         np.log(np.divide(values, logits, out=logits), out=logits)
-    levels = np.abs(logits)
-    np.copysign(np.sqrt(levels, out=levels), logits, out=levels)
+    # x / √|x| is the signed root, and much quicker than copysign.
+    sizes = np.abs(logits.clip(-_MOST, _MOST, out=logits)).reshape(-1, 1)
+    roots = cv2.sqrt(sizes.clip(1e-30, None, out=sizes), sizes).reshape(logits.shape)
+    levels = np.divide(logits, roots, out=logits)
     levels *= _SCALE
     levels += LEVELS // 2
-    return levels.clip(0, LEVELS - 1, out=levels).astype(np.uint16)
+    return levels.astype(np.uint16)
 
 
 def from_levels(levels: np.ndarray) -> np.ndarray:

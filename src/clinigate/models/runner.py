@@ -4,40 +4,28 @@ import math
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mmengine import dist
 from mmengine.dataset import InfiniteSampler
 from mmengine.model import MMDistributedDataParallel
-from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
 from clinigate.models.backend import Config, Setup
-from clinigate.models.device import device, keep_freed_memory, mixed_precision, place
+from clinigate.models.device import device, keep_freed_memory, place
 from clinigate.models.hooks import History, KeepBest, Resume, SeedEachStep, ShowProgress
+from clinigate.models.optimiser import optimiser_of
 from clinigate.models.recipe import schedule_of
 
-_FUSED_OPTIMIZERS = {"Adam", "AdamW", "SGD"}
 _MOST_WORKERS = 8
-
-
-class _Bf16OptimWrapper(OptimWrapper):
-    """mmengine's AmpOptimWrapper refuses the CPU, and bfloat16 needs none of its loss scaling."""
-
-    @contextmanager
-    def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), mixed_precision():
-            yield
 
 
 class _Runner(Runner):
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
-        model = place(model)
         if not dist.is_distributed():
             return model
         return MMDistributedDataParallel(
@@ -70,12 +58,12 @@ def fit(
     progress = ShowProgress(title, history)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs, progress.bar:
         _Runner(
-            model=setup.network,
+            model=place(setup.network),
             work_dir=logs,
             experiment_name=uuid.uuid4().hex,
             train_dataloader=_dataloader(config, setup, seed),
             train_cfg={"by_epoch": False, "max_iters": schedule.steps},
-            optim_wrapper=_optim_wrapper(config),
+            optim_wrapper=optimiser_of(config, setup.network),
             param_scheduler=schedule.schedulers,
             default_hooks=dict.fromkeys(("runtime_info", "timer", "logger", "checkpoint")),
             custom_hooks=[
@@ -108,13 +96,3 @@ def _dataloader(config: Config, setup: Setup, seed: int) -> DataLoader[Any]:
         num_workers=workers,
         pin_memory=workers > 0,
     )
-
-
-def _optim_wrapper(config: Config) -> Config:
-    wrapper = config["optim_wrapper"] | {
-        "type": _Bf16OptimWrapper if config["bf16"] else OptimWrapper
-    }
-    wrapper.pop("loss_scale", None)
-    if wrapper["optimizer"]["type"] in _FUSED_OPTIMIZERS and device().type != "mps":
-        wrapper["optimizer"] = {"fused": True} | wrapper["optimizer"]
-    return wrapper

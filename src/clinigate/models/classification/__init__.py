@@ -58,7 +58,7 @@ def setup(config: Config, data: TrainingData) -> Setup:
             stream.encoder.load_pretrained()
     if design.load_from or design.pretrained:
         for stream in network.streams:
-            stream.encoder.freeze(design.trainable)
+            stream.encoder.freeze(design.trainable, design.frozen)
     cases = Cases(design, data)
     if design.head_penalty:
         fit_head(cast(Classifier, place(network)), cases, design, design.head_penalty)

@@ -58,6 +58,7 @@ class Recipe(Settings):
     label_noise: Share = 0
     head_penalty: Annotated[float, Field(gt=0)] | None = None  # None leaves the head to the loop
     trainable: Share = 1  # of a pretrained encoder, counted from its output
+    frozen: tuple[str, ...] = ()  # nor do its parameters train whose names contain one of these
     bf16: bool
     pretrained: bool
     load_from: str | None

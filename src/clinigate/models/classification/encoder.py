@@ -1,6 +1,7 @@
 """Images in, feature maps out: any timm model, and torchvision's AlexNet and GoogLeNet."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torchvision
@@ -93,13 +94,16 @@ class Encoder(nn.Module):
                 " Put them in $TORCH_HOME/hub/checkpoints, or set `hyper: {pretrained: false}`."
             ) from error
 
-    def freeze(self, trainable: float) -> None:
+    def freeze(self, trainable: float, frozen: Sequence[str]) -> None:
         """Leave only the last share of the weight matrices, and what follows them, to train."""
         parameters = list(self.parameters())
         matrices = [i for i, parameter in enumerate(parameters) if parameter.ndim > 1]
         count = math.floor(trainable * len(matrices))
         for parameter in parameters[: matrices[-count] if count else None]:
             parameter.requires_grad_(False)
+        for name, parameter in self.named_parameters():
+            if any(part in name for part in frozen):
+                parameter.requires_grad_(False)
 
 
 def _torchvision_body(name: str, weights: str | None) -> nn.Module:

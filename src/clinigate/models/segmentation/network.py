@@ -75,6 +75,17 @@ class UNetHead(BaseDecodeHead):
             features = stage(torch.cat([skip, larger], dim=1))
         return functional.pixel_shuffle(self.conv_seg(features), self.upscale)
 
+    def loss_by_feat(self, logits: Tensor, samples: Any) -> dict[str, Tensor]:
+        """As in the base class, less the pixel accuracy, which is a twentieth of a step."""
+        labels, losses = self._stack_batch_gt(samples), self.loss_decode
+        logits = functional.interpolate(
+            logits, labels.shape[2:], mode="bilinear", align_corners=self.align_corners
+        )
+        weight = self.sampler and self.sampler.sample(logits, labels)
+        each = losses if isinstance(losses, nn.ModuleList) else [losses]
+        options = {"weight": weight, "ignore_index": self.ignore_index}
+        return {"loss": torch.stack([loss(logits, labels[:, 0], **options) for loss in each]).sum()}
+
 
 def class_probabilities(logits: Tensor) -> Tensor:
     """For every class but the background, from a softmax head or a single sigmoid channel."""
