@@ -35,7 +35,7 @@ def prepare(folder: Path) -> None:
     bundle = None
     for target, recipe, hyper in [
         ("tongue", "segmenter.py", {"steps": 60, "size": 128}),
-        ("papillae", "papillae.py", {"steps": 100}),
+        ("papillae", "papillae.py", {"steps": 500}),
     ]:
         recipe = ROOT / "models" / recipe
         entry = ModelEntry(
@@ -69,6 +69,7 @@ def count(folder: Path, photo: str) -> None:
     case = Case(photo, (Photo(photo, read_image(folder / f"{photo}.jpg"), photo),))
     chain = Chain("segmentation", config, upstream)
     (found,) = chain.run(networks, [case], predictor.bundle.spec.threshold)
+    assert found.instances.any(), "with nothing to count, the timing is flattered"
     end, peak = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     times = f"{end - start:.1f} | {end - loaded:.1f} | {time.process_time():.1f}"

@@ -6,7 +6,6 @@ It looks only inside the upstream model's region. The keys are described in docs
 _base_ = "segmenter.py"
 
 size = 128
-mirror = False
 scale = dict(object_size=18, follow_region=True)
 clean_up = "split"
 
