@@ -31,11 +31,12 @@ from clinigate.pipelines.phantom.cohort import PhantomSettings, draw
 
 RECIPE = Path(__file__).parents[1] / "models/segmenter.py"
 STOCK_STEPS, STEPS, WARM_UP = 60, 100, 4
+SIZE = 192  # what the recipe chooses for tongues
 STOCK_PIPELINE = [
     {"type": "LoadImageFromFile"},
     {"type": "LoadAnnotations"},
-    {"type": "RandomResize", "scale": (1024, 256), "ratio_range": (0.5, 2.0), "keep_ratio": True},
-    {"type": "RandomCrop", "crop_size": (256, 256), "cat_max_ratio": 0.75},
+    {"type": "RandomResize", "scale": (1024, SIZE), "ratio_range": (0.5, 2.0), "keep_ratio": True},
+    {"type": "RandomCrop", "crop_size": (SIZE, SIZE), "cat_max_ratio": 0.75},
     {"type": "RandomFlip", "prob": 0.5},
     {"type": "PhotoMetricDistortion"},
     {"type": "PackSegInputs"},
@@ -79,7 +80,7 @@ def photos(folder: Path) -> TrainingData:
 def train_stock(config: dict, data: TrainingData, folder: Path) -> tuple[np.ndarray, object]:
     model = deepcopy(config["model"])
     model["backbone"]["frozen"] = []
-    model["data_preprocessor"] |= {"size": (256, 256), "size_divisor": None}
+    model["data_preprocessor"] |= {"size": (SIZE, SIZE), "size_divisor": None}
     dataset = {
         "type": "BaseSegDataset",
         "data_root": str(data.manifest.root),
@@ -133,12 +134,12 @@ def predict(config: dict, network: object, data: TrainingData) -> np.ndarray:
 
 
 def main(folder: Path) -> None:
-    data, recipe = photos(folder), read_recipe(RECIPE, {"steps": STEPS})
+    data, recipe = photos(folder), read_recipe(RECIPE, {"steps": STEPS, "size": SIZE})
     with scope_of(recipe):
         config = json.loads(json.dumps(segmentation.configure(recipe, data)))
         # Stock goes first, because our loop changes how the process keeps freed memory.
         stock_training, stock = train_stock(config, data, folder)
-        stock_256, stock_512 = (predict_stock(stock, data, side) for side in (256, 512))
+        stock_same, stock_512 = (predict_stock(stock, data, side) for side in (SIZE, 512))
         setup, stopwatch = segmentation.setup(config, data), Stopwatch()
         timed = config | {"custom_hooks": [stopwatch]}
         fit(timed, setup, validate=lambda _: 0, seed=0, state_file=folder / "state", title="ours")
@@ -148,9 +149,9 @@ def main(folder: Path) -> None:
     print("| Images a second | clinigate | Stock | Ratio | Ratio by CPU time |")
     print("|---|--:|--:|--:|--:|")
     for name, ours, theirs in [
-        ("Training at 256 px", stopwatch.rate(), stock_training),
-        ("Prediction: one look at 256 px; stock at 256 px high", one_look, stock_256),
-        ("Prediction: default, three looks; stock at 256 px high", default, stock_256),
+        (f"Training at {SIZE} px", stopwatch.rate(), stock_training),
+        (f"Prediction: one look; stock at {SIZE} px high", one_look, stock_same),
+        (f"Prediction: default, three looks; stock at {SIZE} px high", default, stock_same),
         ("Prediction: default, three looks; stock at its usual 512", default, stock_512),
     ]:
         wall, cpu = ours / theirs

@@ -5,7 +5,7 @@ Each "auto" is settled from the training masks. The keys are described in docs/s
 
 default_scope = "mmseg"
 
-size = 256
+size = "auto"
 close_ups = 0.7
 empty_views = 0.05
 mirror = "auto"

@@ -113,6 +113,12 @@ def test_served_scores_are_those_evaluated_however_the_image_is_given(project, l
         assert list(pd.DataFrame(rows)["score"]) == pytest.approx(answers.scores[:, 1], abs=1e-9)
 
 
+def test_uploaded_bytes_are_never_taken_for_a_path(project, load):
+    file = evaluated(project, NAME)[1][0]
+    with pytest.raises(mlflow.MlflowException, match="must be an image file"):
+        load(NAME).predict({"image": [bytes(file)]})
+
+
 def test_a_case_of_several_images_gets_one_answer(project, load):
     answers, files = evaluated(project, "person")
     model = load("person")
@@ -150,6 +156,7 @@ def test_a_bad_request_gets_a_clear_refusal_and_never_reads_a_file(project, serv
         ({"dataframe_records": [{"image": ""}]}, "Row 0"),
         ({"dataframe_records": [{"image": None}]}, "image"),
         ({"dataframe_records": [{"image": str(file)}]}, "mage"),
+        ({"inputs": {"image": [str(file)]}}, "given as base64 text"),
         ({"dataframe_records": [{"photo": encoded(file)}]}, "missing inputs"),
         ({"dataframe_split": {"columns": ["image"], "data": []}}, "no image"),
     ]

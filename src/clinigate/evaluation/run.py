@@ -29,7 +29,7 @@ from clinigate.evaluation.scoring import Scorer, scorer_of, uses_masks
 from clinigate.evaluation.segmentation import Segmentation
 from clinigate.evaluation.slices import FEWEST_SHOWN, Part, divide
 
-_WITHHELD = Estimate(reason=f"is withheld for fewer than {FEWEST_SHOWN} patients")
+_WITHHELD = Estimate(reason=f"is withheld: under {FEWEST_SHOWN} patients")
 
 
 @dataclass(frozen=True)

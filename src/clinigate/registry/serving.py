@@ -29,7 +29,7 @@ from clinigate.registry import replay
 
 # The server predicts in threads, and mmengine's default scope is one for the whole process.
 _one_at_a_time = threading.Lock()
-_BASE64 = re.compile(rb"[A-Za-z0-9+/=\s]+")  # every image format has other bytes
+_TEXT = re.compile(rb"[ -~\s]+")  # every image format has other bytes
 
 
 def _load_pyfunc(data_path: str) -> "ServedModel":
@@ -115,15 +115,15 @@ def _photo(number: Any, row: pd.Series) -> Photo:
 
 
 def _content(image: object) -> bytes:
-    if isinstance(image, bytes | bytearray):
-        # Under `inputs` and `instances`, MLflow hands base64 text on as bytes, undecoded.
-        if not _BASE64.fullmatch(image):
-            return bytes(image)
-        image = image.decode()
-    # Whoever sends a request must not choose which of the server's files are read.
+    # Whoever sends a request or uploads bytes must not choose which of our files are read.
     serving = _MLFLOW_IS_IN_SERVING_ENVIRONMENT.get()
     if isinstance(image, str | os.PathLike) and not serving and os.path.isfile(image):  # noqa: PTH113 (Path.is_file fails on long text)
         return Path(image).read_bytes()
+    if isinstance(image, bytes | bytearray):
+        # Under `inputs` and `instances`, MLflow hands base64 text on as bytes, undecoded.
+        if not _TEXT.fullmatch(image):
+            return bytes(image)
+        image = image.decode()
     try:
         return base64.b64decode("".join(image.split()), validate=True)  # type: ignore[attr-defined]
     except (AttributeError, ValueError) as error:

@@ -79,6 +79,7 @@ def test_only_the_largest_part_is_kept_if_no_mask_has_more(dataset_of, discs, od
     data = dataset_of([discs((48, 30, 18, 255)), discs((45, 30, 19, 255)), discs(*odd_one)])
     config = fitted("segmenter.py", data)
     assert (config["clean_up"], config["mirror"]) == (clean_up, True)
+    assert config["size"] == (192 if clean_up == "largest" else 256)
     assert config["model"]["test_cfg"]["mode"] == "whole"
 
 

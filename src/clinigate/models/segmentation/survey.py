@@ -18,6 +18,7 @@ _MOST_MASKS, _MOST_PIXELS = 400, 300_000_000
 _REGIONS = 24
 _SOLID = 0.98  # IoU with its cleaned self, above which a mask is one object and stray specks
 _LEAST_VISIBLE = 6  # pixels across, for an object in a view of the whole photo
+_OUTLINE_SIZE, _DETAIL_SIZE = 192, 256  # one solid object, seen close up, needs fewer pixels
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,14 @@ def configure(recipe: Config, data: TrainingData) -> Config:
     if not preprocessor.get("size") and not preprocessor.get("size_divisor"):
         preprocessor["size_divisor"] = 1
     config.setdefault("size", preprocessor.get("size") or Options().size)
-    options, masks = options_of(config), _survey(data)
+    masks = _survey(data)
+    suitable = _clean_up_for(masks, data)
+    if config["size"] == "auto":
+        config["size"] = _OUTLINE_SIZE if suitable == "largest" else _DETAIL_SIZE
+    options = options_of(config)
 
     if options.clean_up == "auto":
-        config["clean_up"] = _clean_up_for(masks, data)
+        config["clean_up"] = suitable
     if options.mirror == "auto":
         _choose_mirroring(config, sided=_has_sides(list(masks.values())))
     if options.slide:
