@@ -87,6 +87,14 @@ def test_red_spots_are_found_and_blue_ones_are_not(local_contrast):
     assert found == pytest.approx(np.array([TIP]) + 0.5, abs=0.3)
 
 
+@pytest.mark.parametrize(("least", "step"), [(98, 2), (97.9, 2.1), (99, 5), (94, 2)])
+def test_too_few_thresholds_for_a_spot_to_repeat_in_are_refused(least, step):
+    tip = {"min_threshold": least, "threshold_step": step, "min_repeatability": 4}
+    with pytest.raises(ValueError, match="nothing could be found"):
+        PrelabelSettings(tip=tip)
+    assert len(centres(*tongue([(TIP, RED)]), tip=tip | {"min_repeatability": 1})) == 1
+
+
 def test_a_streak_passes_at_the_tip_but_is_a_crack_in_the_centre():
     spots = [((x, y + step), RED) for x, y in (TIP, CENTRE) for step in (-2, 0, 2)]
     assert centres(*tongue(spots, 2)) == pytest.approx(np.array([TIP]) + 0.5, abs=0.3)

@@ -49,6 +49,13 @@ class BlobSettings(Settings):
     def _ranges_are_in_order(self) -> Self:
         if self.min_threshold >= self.max_threshold or self.min_area >= self.max_area:
             raise ValueError("each minimum must be under its maximum")
+        # OpenCV stops short of `max_threshold`, and compares in single precision.
+        span = self.threshold_step * (self.min_repeatability - 1) + 1e-3
+        if self.min_threshold + span > self.max_threshold:
+            raise ValueError(
+                "fewer than `min_repeatability` thresholds lie between `min_threshold` and "
+                "`max_threshold`, so nothing could be found"
+            )
         return self
 
 
