@@ -1,6 +1,6 @@
 """Wall time of each command, the Python API and the served model, at three sizes of input.
 
-    uv run python benchmarks/commands.py DEMO
+    uv run --group bench python benchmarks/commands.py DEMO
 
 DEMO is a demo project in which `dvc repro` and the studies have run. Its policy is edited and then
 restored. The photos are of a phantom cohort that no model has seen.

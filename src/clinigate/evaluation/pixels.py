@@ -3,7 +3,6 @@
 import tempfile
 import weakref
 
-import cv2
 import numpy as np
 from scipy.special import expit
 
@@ -22,8 +21,8 @@ def to_levels(probabilities: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
         np.log(np.divide(values, logits, out=logits), out=logits)
     # x / √|x| is the signed root, and much quicker than copysign.
-    sizes = np.abs(logits.clip(-_MOST, _MOST, out=logits)).reshape(-1, 1)
-    roots = cv2.sqrt(sizes.clip(1e-30, None, out=sizes), sizes).reshape(logits.shape)
+    sizes = np.abs(logits.clip(-_MOST, _MOST, out=logits))
+    roots = np.sqrt(sizes.clip(1e-30, None, out=sizes), out=sizes)
     levels = np.divide(logits, roots, out=logits)
     levels *= _SCALE
     levels += LEVELS // 2
@@ -71,9 +70,10 @@ class Histograms:
 
     def placed(self, rows: np.ndarray) -> np.ndarray:
         """(rows, 2): the summed placements, among all pixels of `rows`, of each image's sides."""
-        beaten, beating = placements(*self.pooled(rows))
+        shares = np.array(placements(*self.pooled(rows)))
+        # Not `@`: BLAS would wake its threads for each image, and wait for them on a busy machine.
         images = map(self._read, rows)
-        return np.array([(a @ beaten.take(at), b @ beating.take(at)) for at, a, b in images])
+        return np.array([(each[1:] * shares.take(each[0], axis=1)).sum(axis=1) for each in images])
 
     def _read(self, row: int) -> np.ndarray:
         self._file.seek(self._ends[row])
