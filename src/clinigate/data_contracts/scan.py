@@ -4,7 +4,6 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache
 from itertools import islice
@@ -19,6 +18,7 @@ from platformdirs import user_cache_path
 from clinigate.data_contracts.images import MAX_BYTES
 from clinigate.errors import InputError
 from clinigate.storage import file_digest, value_digest
+from clinigate.threads import ahead
 
 Facts = dict[str, Any]
 T = TypeVar("T")
@@ -133,11 +133,10 @@ def scanning(folder: Path | None) -> Iterator[Scanner]:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[list[tuple[T, R]]]:
-    """Items with their results, a batch at a time. Pillow and OpenCV run outside Python's lock."""
-    remaining = iter(items)
-    with ThreadPoolExecutor(min(8, cv2.getNumberOfCPUs())) as pool:
-        while batch := list(islice(remaining, 256)):
-            yield list(zip(batch, pool.map(work, batch), strict=True))
+    """Items with their results, a batch at a time."""
+    done = ahead(lambda item: (item, work(item)), items, most=32)
+    while batch := list(islice(done, 256)):
+        yield batch
 
 
 @cache

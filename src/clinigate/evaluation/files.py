@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from clinigate.data_contracts.images import opened
 from clinigate.data_contracts.tables import header, read_table, write_table
@@ -164,14 +164,17 @@ def _write_masks(
         path, mask = _new(folder / f"{stem}.png"), prediction.mask.astype(np.uint8)
         levels_path = _new(folder / _LEVELS / path.name)
         entry["mask"] = path.name
-        Image.fromarray(mask * np.uint8(255) if classes == 1 else mask).save(path)
+        _write_png(path, mask * np.uint8(255) if classes == 1 else mask)
         if prediction.probabilities is not None:
             entry["probabilities"] = f"{_LEVELS}/{path.name}"
             levels_path.parent.mkdir(exist_ok=True)
-            stacked = to_levels(prediction.probabilities).reshape(-1, mask.shape[1])
-            Image.fromarray(stacked).save(levels_path, compress_level=1)
+            _write_png(levels_path, to_levels(prediction.probabilities).reshape(-1, mask.shape[1]))
         if prediction.instances is not None:
             entry["objects"] = len(np.unique(prediction.instances[prediction.instances > 0]))
+
+
+def _write_png(path: Path, pixels: np.ndarray) -> None:
+    path.write_bytes(cv2.imencode(".png", pixels)[1].data)  # twice as quick as Pillow's quickest
 
 
 def _read_mask(folder: Path, entry: Entry, classes: int) -> MaskAnswer:

@@ -13,8 +13,10 @@ from clinigate.errors import InputError
 from clinigate.evaluation.answers import Answers, MaskAnswer
 from clinigate.evaluation.classification import Classification
 from clinigate.evaluation.detection import NOTHING, Detection
+from clinigate.evaluation.pixels import to_levels
 from clinigate.evaluation.policy import Matching
 from clinigate.evaluation.segmentation import MaskPair, Segmentation
+from clinigate.threads import ahead
 
 DEFAULT_THRESHOLD = 0.5
 Scorer = Classification | Segmentation | Detection
@@ -80,17 +82,22 @@ def aligned_classes(answers: Answers, true: Sequence[str]) -> tuple[tuple[str, .
 
 
 def mask_pairs(answers: Answers, truth: Manifest, target: str) -> Iterator[MaskPair]:
-    assert answers.mask_of is not None
     classes, places = aligned_classes(answers, truth.classes(target))
     same = list(places) == list(range(len(classes)))
-    for image, at in zip(truth.table.index, positions(answers, truth.table.index), strict=True):
+
+    def read(row: tuple[str, int]) -> MaskPair:
+        image, at = row
+        assert answers.mask_of is not None
         answer = None if image in answers.no_answers else answers.mask_of(at)
         if answer and not same:
             mask = np.r_[0, places + 1].astype(np.uint8)[answer.mask]
             whole = answer.levels is not None and len(places) == len(classes)
             levels = answer.levels[np.argsort(places)] if whole else None  # type: ignore[index]
             answer = MaskAnswer(mask, levels, answer.objects)
-        yield mask_pair(answer, truth, image, target, len(classes))
+        return mask_pair(answer, truth, image, target, len(classes))
+
+    rows = zip(truth.table.index, positions(answers, truth.table.index), strict=True)
+    return ahead(read, rows, most=3)  # reading takes about twice as long as scoring
 
 
 def mask_pair(
@@ -98,7 +105,10 @@ def mask_pair(
 ) -> MaskPair:
     """No answer counts as an empty mask."""
     true = truth.mask(image, target)
-    answer = answer or MaskAnswer(np.zeros_like(true), np.zeros((classes, *true.shape), "u2"), 0)
+    if answer is None:
+        answer = MaskAnswer(
+            np.zeros_like(true), to_levels(np.zeros((classes, *true.shape), "f4")), 0
+        )
     if answer.mask.shape != true.shape:
         sizes = [" × ".join(map(str, mask.shape[::-1])) for mask in (answer.mask, true)]
         raise InputError(
