@@ -28,7 +28,7 @@ def test_minus_zero_is_zero(kind):
 def test_a_level_decodes_to_the_logit_that_it_came_from():
     logits = np.linspace(-80, 20, 100_001)
     decoded = logit(from_levels(to_levels(expit(logits))))
-    assert (abs(decoded - logits) < 5e-4 * np.sqrt(abs(logits)) + 1e-6).all()
+    assert (abs(decoded - logits) < 6e-4 * np.sqrt(abs(logits)) + 1e-6).all()
 
 
 @settings(max_examples=10)

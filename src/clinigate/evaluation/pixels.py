@@ -2,47 +2,50 @@
 
 import tempfile
 import weakref
+from functools import lru_cache
 
 import cv2
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import expit
 
 from clinigate.evaluation.ranking import placements
 
 LEVELS = 1 << 16
-_HALF = LEVELS // 2
+_STEP = 2.0**-63  # of `_rough_roots`, from one level to the next
 
 
 def to_levels(probabilities: np.ndarray) -> np.ndarray:
-    """Equal steps of the logit's square root, outwards from a probability of ½.
+    """About equal steps of the logit's square root, outwards from a probability of ½.
 
     Equal steps of probability would put all of a confident network's pixels into two levels.
     """
-    logits = _rough_logits(probabilities)
-    below_half = logits < 0
-    levels = np.sqrt(np.abs(logits, out=logits), dtype="f4", casting="unsafe").astype(np.uint16)
-    levels ^= np.uint16(_HALF) - below_half  # _HALF + root, or _HALF − 1 − root
-    return levels
+    roots = _rough_roots(probabilities)
+    roots += (2**23 + LEVELS // 2) * _STEP  # here floats are a step apart: the low bits count them
+    return roots.view(np.int32).astype(np.uint16)
 
 
 def from_levels(levels: np.ndarray) -> np.ndarray:
     """The probability in the middle of each level."""
-    roots = levels + 0.5 - _HALF
-    corners = np.append(0, 2.0 ** np.arange(-126, 0))  # `_rough_logits` is straight between these
-    lesser = np.interp(-(roots**2), _rough_logits(corners), corners)
-    return np.where(roots < 0, lesser, 1 - lesser)
+    roots = np.linspace(-10.2, 6.1, 4 * LEVELS)
+    known = expit(roots * abs(roots))
+    return np.interp((levels - LEVELS / 2) * _STEP, _rough_roots(known), known)
 
 
-def _rough_logits(probabilities: np.ndarray) -> np.ndarray:
-    """log₂ p − log₂ (1 − p) to within 0.09, times 2²³. It rises with p, and its root fits 15 bits.
+def _rough_roots(probabilities: np.ndarray) -> np.ndarray:
+    """Roughly the logit's signed square root, scaled to within ±LEVELS / 2 steps. It rises with p.
 
     A float32's bits, read as an integer, are its logarithm with straight lines between the powers
-    of two. That ranks as well as the true one, which would take half of the time of scoring.
+    of two. That ranks as well as true logarithms and roots, which would take most of the time.
     """
     values = probabilities if probabilities.dtype == np.float64 else np.asarray(probabilities, "f4")
-    logits = np.abs(values, dtype="f4").view(np.int32)  # −0.0 has the sign bit
-    logits -= np.asarray(1 - values, "f4").view(np.int32)
-    return logits
+    logits = np.asarray(1 - values, "f4").view(np.int32)
+    np.subtract(np.asarray(values, "f4").view(np.int32), logits, out=logits)
+    logits += logits  # the sign of −0.0 overflows and is gone
+    bits = logits.astype("f4").view(np.int32)
+    bits >>= 1  # halves the logarithm
+    bits &= ~(1 << 30)  # the copy of the sign that the shift made
+    return bits.view("f4")
 
 
 def histogram(levels: np.ndarray, marked: np.ndarray) -> np.ndarray:
@@ -50,8 +53,14 @@ def histogram(levels: np.ndarray, marked: np.ndarray) -> np.ndarray:
     halves = cv2.merge([np.asarray(levels, np.uint16), marked.astype(np.uint16)])
     bins = halves.view("<i4").ravel()  # level + LEVELS × marked
     # A sparse row adds up its repeated entries. `bincount` would need 64 bits, and a second pass.
-    row = csr_array((np.ones_like(bins), bins, np.int32([0, bins.size])), shape=(1, 2 * LEVELS))
+    ends = np.array([0, bins.size], np.int32)
+    row = csr_array((_ones(bins.size), bins, ends), shape=(1, 2 * LEVELS))
     return row.toarray().reshape(2, LEVELS)
+
+
+@lru_cache(1)
+def _ones(size: int) -> np.ndarray:
+    return np.ones(size, np.int32)
 
 
 class Histograms:
