@@ -1,11 +1,12 @@
 import json
 import shutil
+import weakref
 from dataclasses import replace
 
 import pytest
 
 from clinigate.errors import InputError
-from clinigate.models import hooks
+from clinigate.models import hooks, training
 from clinigate.models.bundle import SPEC_FILE, Bundle
 from clinigate.models.predictor import Predictor
 
@@ -63,9 +64,9 @@ def test_out_of_fold_cases_are_scored_by_the_one_network_that_never_saw_them(
 ):
     bundle, table = train_classifier("folds", evidence="out_of_fold"), tinted.table
     unseen = bundle.unseen(table)
-    training = table[table["subset"] == "train"]
-    assert (unseen.loc[training.index].sum(axis="columns") == 1).all()
-    assert list(unseen.loc[training.index].idxmax(axis="columns")) == list(training["fold"])
+    trained = table[table["subset"] == "train"]
+    assert (unseen.loc[trained.index].sum(axis="columns") == 1).all()
+    assert list(unseen.loc[trained.index].idxmax(axis="columns")) == list(trained["fold"])
     predicted = {each.id for each in Predictor(bundle).predict_held_out(tinted, tinted)}
     assert predicted == set(table.index[table["subset"] != "validation"])
 
@@ -97,3 +98,16 @@ def test_a_fold_that_holds_every_validation_patient_still_gets_its_network(
     table.loc[table["subset"] == "validation", "fold"] = 0
     bundle = train_classifier("few", replace(tinted, table=table), evidence="out_of_fold")
     assert len(bundle.spec.members) == 3
+
+
+def test_a_fold_s_network_and_samples_are_freed_before_the_next(train_classifier, monkeypatch):
+    earlier, alive, fit = [], [], training.fit
+
+    def watched(config, setup, **options):
+        alive.append(sum(each() is not None for each in earlier))
+        earlier.extend(map(weakref.ref, (setup.network, setup.dataset)))
+        return fit(config, setup, **options)
+
+    monkeypatch.setattr(training, "fit", watched)
+    train_classifier("folds", ensemble=True)
+    assert alive == [0, 0, 0]

@@ -1,5 +1,6 @@
 """From a model's entry and a split manifest to a bundle. Test rows are dropped on the way in."""
 
+import gc
 import json
 import math
 import shutil
@@ -170,8 +171,12 @@ def _jobs(
 def _fit(job: _Job) -> None:
     finished = [(job.folder / _WEIGHTS).exists()]
     dist.broadcast_object_list(finished)
-    if finished[0]:
-        return
+    if not finished[0]:
+        _train_network(job)
+        gc.collect()  # the Runner's cycles would keep every fold's network and samples
+
+
+def _train_network(job: _Job) -> None:
     course, entry = job.course, job.course.entry
     validation = _subset(job.rows, "validation")
 
