@@ -1,10 +1,13 @@
 import sqlite3
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from clinigate.errors import InputError, RefusedError
 from clinigate.registry.audit import audit
+from tests.projects import run
 from tests.registry.shelf import NAME
 
 
@@ -62,3 +65,16 @@ def test_a_newer_format_asks_for_an_upgrade(shelf):
     )
     with pytest.raises(InputError, match="Upgrade clinigate"):
         shelf.registry.journal(NAME)
+
+
+def test_a_bundle_opens_without_mlflow_unless_it_was_altered(shelf):
+    code = (
+        "import sys, pathlib; from clinigate.registry.client import Registry;"
+        f"r = Registry(pathlib.Path.cwd()); print(r.bundle(r.journal('{NAME}'), 1).path);"
+        "assert 'mlflow' not in sys.modules"
+    )
+    folder = Path(run(shelf.registry.root, sys.executable, "-c", code).strip())
+    assert folder.is_relative_to(shelf.registry.root)
+    (folder / "w.safetensors").write_text("other")
+    with pytest.raises(RefusedError, match="its weights are missing or changed"):
+        shelf.registry.bundle(shelf.journal, 1)

@@ -1,5 +1,7 @@
 """The command line. Commands import their work when called, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -31,6 +33,9 @@ _PATH_ERRORS = (
 
 def main() -> None:
     """Run a command, and turn its errors into a message and an exit code."""
+    # Walking all of torch's objects takes a second as it is imported, and another at exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take `≥`
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -131,11 +131,11 @@ class Registry:
         """A version's bundle, checked against its hashes. A remote one is downloaded once."""
         registered = journal.versions[version]
         copy = self.cache / "models" / registered.bundle
-        with suppress(seal.AlteredError):
-            return seal.checked_bundle(copy, registered)
-        with self.stored(journal, version) as (model, bundle):
-            if self.database and model.is_relative_to(self.database.parent):
-                return bundle
+        own = self.database and embedded.model_folder(self.database, journal.name, version)
+        for folder in filter(None, (own, copy)):
+            with suppress(seal.AlteredError):
+                return seal.checked_bundle(folder, registered)
+        with self.stored(journal, version) as (model, _):
             shutil.copytree(model, copy, dirs_exist_ok=True)
         return seal.checked_bundle(copy, registered)
 

@@ -4,6 +4,8 @@ import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from clinigate.storage import replacing
 
@@ -49,6 +51,17 @@ def read(database: Path, name: str) -> tuple[dict[str, str], dict[str, int]]:
         tags = "SELECT key, value FROM registered_model_tags WHERE name = ?"
         aliases = "SELECT alias, version FROM registered_model_aliases WHERE name = ?"
         return dict(connection.execute(tags, [name])), dict(connection.execute(aliases, [name]))
+
+
+def model_folder(database: Path, name: str, version: int) -> Path | None:
+    """Where a version's files should lie, also without MLflow."""
+    query = (
+        "SELECT storage_location FROM model_versions "
+        "WHERE name = ? AND version = ? AND current_stage != 'Deleted_Internal'"
+    )
+    with closing(_connect(database)) as connection:
+        (location,) = connection.execute(query, [name, version]).fetchone() or [None]
+    return Path(url2pathname(urlsplit(relocated(database, location)).path)) if location else None
 
 
 def relocated(database: Path, location: str) -> str:
