@@ -167,7 +167,7 @@ def measure(name: str, root: Path) -> None:
     scores = "; ".join(f"{key} {found.metrics[key].value:.4f}" for key in ALL_TRIALS[name].metrics)
     headline = found.metrics[ALL_TRIALS[name].metrics[0]]
     peer = ""
-    if model.entry.by_fold and not model.entry.case:
+    if name in TRIALS and model.entry.by_fold and not model.entry.case:
         peer = str(clinigate.evaluate(linear_probe(model)).metrics["auroc"])
     verdict = json.loads(model.decision.read_bytes())["decision"]["verdict"]
     cells = [name, found.overall.cases, scores, f"{headline.low:.3f} to {headline.high:.3f}", peer]
