@@ -121,6 +121,8 @@ def test_declining_to_answer_passes_only_within_a_stated_limit(cohort):
         ({"rules": [{"metric": "auc", "at_least": 0.5}]}, "unknown metric"),
         ({"rules": [{"metric": "iou", "at_least": 0.5}]}, "no metric of this classification"),
         ({"rules": [{"metric": "auroc", "at_least": 80}]}, "percentage"),
+        ({"rules": [EASY, {"metric": "brier", "at_least": 0.05}]}, "use at_most"),
+        ({"rules": [{"metric": "auroc", "at_most": 0.9}]}, "use at_least"),
         ({"rules": [{"metric": "auroc", "at_least": float("nan")}]}, "finite"),
         ({"rules": [{"metric": "auroc"}]}, "give one of"),
         ({"rules": [EASY | {"eech": "clinic"}]}, "unknown key"),

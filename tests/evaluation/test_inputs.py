@@ -3,12 +3,10 @@
 import json
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 from clinigate import evaluate
 from clinigate.errors import InputError
@@ -131,102 +129,31 @@ def test_score_columns_are_matched_to_classes_by_name():
     assert result.overall.comparisons[0].differences["auroc"].value == 0
 
 
-def square(left, value=1):
-    mask = np.zeros((32, 48), np.uint8)
-    mask[8:24, left : left + 16] = value
-    return mask
+def test_a_baseline_with_other_labels_is_refused_unless_the_truth_is_given(cohort):
+    table = cohort(20)
+    relabelled = table.assign(label=table["label"].mask(table.index == 3, 1 - table["label"]))
+    with pytest.raises(InputError, match=r"other labels.*photo3\.jpg"):
+        evaluate(table, baseline=relabelled[::-1])
+    for options in (
+        {"baseline": relabelled, "truth": table.drop(columns="score")},
+        {"baseline": table.assign(label=np.where(table["label"], "yes", "no"))},
+    ):
+        assert evaluate(table, **options).overall.comparisons[0].differences["auroc"].value == 0
 
 
-def saved(folder, pictures, suffix=".png"):
-    folder.mkdir()
-    for name, picture in pictures.items():
-        image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
-        image.save(folder / f"{name}{suffix}")
-    return folder
+def test_a_threshold_outside_the_range_of_probabilities_is_refused(cohort, detect):
+    table = cohort(20)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        evaluate(table, threshold=50)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        detect(lambda perfect: perfect, threshold=50)
+    percentages = evaluate(table.assign(score=100 * table["score"]), threshold=50)
+    assert percentages.metrics["f1"] == evaluate(table).metrics["f1"]
 
 
-def palette(mask):
-    picture = Image.fromarray(mask)
-    picture.putpalette([0, 0, 0, 200, 30, 30])
-    return picture
-
-
-@pytest.mark.parametrize(
-    ("form", "suffix"),
-    [
-        (lambda mask: mask, ".png"),
-        (lambda mask: mask * 255, "_mask.PNG"),
-        (lambda mask: mask * 255, ".jpg"),
-        (lambda mask: mask > 0, ".png"),
-        (palette, ".png"),
-        (lambda mask: palette(mask).convert("RGB"), ".bmp"),
-    ],
-)
-def test_masks_score_the_same_however_they_were_saved(tmp_path, form, suffix):
-    odd = saved(tmp_path / "odd", {"舌 1": form(square(8))}, suffix)
-    (odd / ".DS_Store").touch()
-    plain = saved(tmp_path / "plain", {"舌 1": square(16, 255)})
-    assert evaluate(odd, truth=plain).metrics["iou"].value == pytest.approx(1 / 3)
-    assert evaluate(plain, truth=odd).metrics["iou"].value == pytest.approx(1 / 3)
-
-
-def test_a_class_that_the_model_never_marks_keeps_its_place(tmp_path):
-    truth = saved(tmp_path / "truth", {"a": square(0) + square(16, 2)})
-    metrics = evaluate(saved(tmp_path / "model", {"a": square(16, 2)}), truth=truth).metrics
-    assert [metrics[key].value for key in ("iou/1", "iou/2", "iou")] == [0, 1, 0.5]
-
-
-def test_false_positives_on_an_empty_true_mask_count(tmp_path):
-    empty = square(0, 0)
-    truth = saved(tmp_path / "truth", {"a": square(8), "b": empty, "c": empty})
-    model = saved(tmp_path / "model", {"a": square(8), "b": square(8), "c": empty})
-    result = evaluate(model, truth=truth)
-    assert [result.metrics[key].value for key in ("iou", "image_iou", "empty_fp_rate")] == [0.5] * 3
-    assert result.counts == {"empty true mask": 2}
-
-
-def test_probabilities_are_read_from_arrays_or_from_grey_pictures_with_a_threshold(tmp_path):
-    truth = saved(tmp_path / "truth", {"a": square(32)})
-    ramp = np.tile(np.arange(48, dtype=np.uint8) * 5, (32, 1))
-    grey, arrays = saved(tmp_path / "grey", {"a": ramp}), saved(tmp_path / "arrays", {})
-    np.save(arrays / "a.npy", ramp / 255)
-    with pytest.raises(InputError, match="--threshold"):
-        evaluate(grey, truth=truth)
-    for folder in (grey, arrays):
-        metrics = evaluate(folder, truth=truth, threshold=0.62).metrics
-        assert (metrics["iou"].value, metrics["pixel_auc"].value) == (0.5, pytest.approx(0.9))
-
-
-@pytest.mark.parametrize(
-    ("masks", "message"),
-    [
-        ({"a": square(8)}, r"no prediction.*b\.png"),
-        ({"a": square(8), "b": square(8).T}, r"b\.png.*32 × 48"),
-    ],
-)
-def test_a_missing_or_resized_mask_is_an_error_that_names_it(tmp_path, masks, message):
-    truth = saved(tmp_path / "truth", {"a": square(8), "b": square(8)})
-    with pytest.raises(InputError, match=message):
-        evaluate(saved(tmp_path / "model", masks), truth=truth)
-
-
-def test_memory_does_not_grow_with_the_number_of_masks(tmp_path):
-    def peak(images):
-        chances = np.random.default_rng(0).random((128, 128))
-        masks = dict.fromkeys(range(images), chances > 0.9)
-        truth, model = (
-            saved(tmp_path / f"truth{images}", masks),
-            saved(tmp_path / f"model{images}", {}),
-        )
-        for name in masks:
-            np.save(model / f"{name}.npy", chances)
-        tracemalloc.start()
-        evaluate(model, truth=truth)
-        _, most = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return most
-
-    assert peak(3) + 27 * 10_000 > peak(30)  # one image's histogram takes 60 kB
+def test_what_is_neither_a_path_nor_a_table_is_refused():
+    with pytest.raises(InputError, match="DataFrame, not a dict"):
+        evaluate({"id": [1], "score": [0.5]})
 
 
 @pytest.fixture

@@ -103,3 +103,11 @@ def test_the_range_at_a_new_clinic_holds_a_new_clinics_value():
 def test_every_metric_has_a_paired_interval_when_the_models_agree_on_it(name):
     gap = difference(*[replace(share(30, 40), counted=False)] * 2, METRICS[name])
     assert gap.low < gap.value == 0 < gap.high
+
+
+def test_p_is_small_just_when_the_interval_leaves_out_no_difference():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        new, old = (ratio(random.beta(a, 0.4, 30), np.ones(30)) for a in (9, 4))
+        gap = difference(new, old, METRICS["iou"])
+        assert (gap.p < 0.05) == (gap.low * gap.high > 0)

@@ -45,7 +45,10 @@ def read_mask(path: Path, legend: Mapping[int, int] | None = None) -> np.ndarray
     `legend` maps stored values to indices; get it from `legend_of` when masks may hold several
     classes. Without it, the file's own values are numbered from 1.
     """
-    values = read_values(path)
+    return class_indices(read_values(path), legend, path)
+
+
+def class_indices(values: np.ndarray, legend: Mapping[int, int] | None, path: Path) -> np.ndarray:
     present = distinct(values)
     legend = legend or legend_of([present])
     mask = np.zeros(values.shape, np.uint8)

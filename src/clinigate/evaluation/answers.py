@@ -35,3 +35,9 @@ class Answers:
     @property
     def has_outlines(self) -> bool:
         return any(found.masks for found in self.objects or [])
+
+    @property
+    def within_0_and_1(self) -> bool:
+        """Whether all scores are. Those of pixels always are."""
+        each = [self.scores, *(found.scores for found in self.objects or [])]
+        return not any((abs(scores - 0.5) > 0.5).any() for scores in each if scores is not None)

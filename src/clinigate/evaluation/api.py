@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from clinigate.data_contracts.findings import some
+from clinigate.data_contracts.images import is_image
 from clinigate.data_contracts.manifest import Manifest
 from clinigate.data_contracts.values import one_spelling
 from clinigate.errors import InputError
@@ -20,6 +21,7 @@ from clinigate.evaluation.coco import Listing, listing_of, read_json
 from clinigate.evaluation.files import TABLE
 from clinigate.evaluation.mask_folders import mask_answers
 from clinigate.evaluation.policy import Matching, Policy
+from clinigate.evaluation.probability_maps import is_array
 from clinigate.evaluation.result import Evaluation
 from clinigate.evaluation.run import Baseline, evaluate_run
 from clinigate.evaluation.score_tables import table_answers, table_of, with_positive
@@ -65,17 +67,21 @@ def evaluate(
     answers = test_set.answers(source, named, threshold)
     rows = test_set.rows_for(answers)
     rivals: list[Baseline] = []
+    cut = answers.threshold
     if baseline is not None:
         second = (
             answers.classes[1] if answers.scores is not None and len(answers.classes) == 2 else None
         )
         rival = test_set.answers(_source(baseline), second, threshold, baseline=True)
+        cut = rival.threshold if cut is None else cut
         if truth is None and len(extra := rival.ids.difference(answers.ids)):
             raise InputError(
                 f"{answers.source} has no prediction for {some(list(extra))}, which the baseline "
                 "has. Leaving out hard cases would raise the result."
             )
         rivals = [Baseline("the baseline", rival)]
+    if answers.mask_of and threshold not in (None, cut):
+        raise InputError(f"The masks in {answers.source} are cut already. Leave out --threshold.")
     table = cases.with_patients(rows, patient_ids)
     own_columns = [test_set.target, "width", "height", *test_set.manifest.annotations]
     evaluation = evaluate_run(
@@ -102,6 +108,7 @@ class _TestSet:
     listing: Listing | None
     source: Source  # of the model's predictions, which is read once
     content: Answers | pd.DataFrame | None
+    labelled_by_model: bool  # the labels are a column of its table
 
     def answers(
         self,
@@ -121,6 +128,9 @@ class _TestSet:
             if positive and set(labels) <= {"F", "M"}:
                 positive = one_spelling(pd.Series([positive], name="sex")).item()
             answers = table_answers(content, _name(source), labels, positive)
+            if baseline and self.labelled_by_model and self.target in content:
+                theirs = content[self.target].set_axis(renamed(answers, table.index).ids)
+                cases.check_same_labels(table[self.target], theirs, _name(source))
         elif content:
             answers = content
         else:
@@ -132,10 +142,12 @@ class _TestSet:
         answers = renamed(with_positive(answers, positive), table.index)
         if threshold is None or (baseline and answers.threshold is not None):
             return answers
-        if answers.mask_of and answers.threshold != threshold:
+        if not 0 <= threshold <= 1 and answers.within_0_and_1:
             raise InputError(
-                f"The masks in {_name(source)} were cut at their own threshold already."
+                f"--threshold is {threshold:g}, and the scores of {_name(source)} run from 0 to 1."
             )
+        if answers.mask_of:
+            return answers
         if answers.scores is not None and len(answers.classes) > 2:
             raise InputError("--threshold is for two classes. Of more, the highest score is taken.")
         return replace(answers, threshold=float(threshold))
@@ -172,7 +184,9 @@ def _test_set(
     if _is_scores(content):
         target = cases.label_column(rows, target, model)
         rows = rows.assign(**{target: cases.labels_of(rows[target])})
-    return _TestSet(replace(found, table=rows), str(target), listing, source, content)
+    return _TestSet(
+        replace(found, table=rows), str(target), listing, source, content, truth is None
+    )
 
 
 def _labelled_rows(
@@ -221,7 +235,7 @@ def _with_exclusions(evaluation: Evaluation, test_set: _TestSet, answers: Answer
         "left out as unlabelled": int(table[test_set.target].isna().sum()),
         "left out as not in the truth": int((~answers.ids.isin(table.index)).sum()),
     }
-    warnings = [f"{count:,} cases are {why}." for why, count in left_out.items() if count]
+    warnings = [f"Cases {why}: {count:,}." for why, count in left_out.items() if count]
     warnings += test_set.manifest.notes
     if lookalikes := cases.lookalike_ids(evaluation.rows):
         warnings.append(
@@ -235,8 +249,12 @@ def _with_exclusions(evaluation: Evaluation, test_set: _TestSet, answers: Answer
 def _source(given: Given) -> Source:
     if isinstance(given, pd.DataFrame):
         return given
+    if not isinstance(given, str | PathLike):
+        raise InputError(f"Give a path or a pandas DataFrame, not a {type(given).__name__}.")
     if not Path(given).exists():
         raise InputError(f"{given} does not exist.")
+    if Path(given).is_file() and (is_image(str(given)) or is_array(str(given))):
+        raise InputError(f"{given} is a single mask. Give the folder of masks.")
     return Path(given)
 
 

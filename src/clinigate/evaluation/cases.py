@@ -82,6 +82,18 @@ def labels_of(column: pd.Series) -> pd.Series:
     return labels
 
 
+def check_same_labels(ours: pd.Series, theirs: pd.Series, source: object) -> None:
+    """Refuse a baseline whose own labels name other classes for the same cases."""
+    own, other = (labels_of(each).dropna() for each in (ours, theirs))
+    keys = {name: values.spelling_key(name) for name in {*own.unique(), *other.unique()}}
+    own, other = own.map(keys).align(other.map(keys), join="inner")
+    if len(differing := own.index[(own != other) & other.isin(own.unique())]):
+        raise InputError(
+            f"{source} has other labels than the model's table for {some(list(differing))}. "
+            "Check that the ids name the same cases, or give the right labels with --truth."
+        )
+
+
 def with_patients(rows: pd.DataFrame, patient_ids: str | None) -> pd.DataFrame:
     """Settle `patient_id`, `clinic` and `group`. A row without a patient is a group of its own."""
     given = rows["patient_id"] if "patient_id" in rows else pd.Series(index=rows.index, dtype="str")

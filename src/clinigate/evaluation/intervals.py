@@ -102,8 +102,11 @@ def difference(new: Measure, old: Measure, metric: Metric, *, identical: bool = 
         )
         down = pairing * hypot(ours.value - ours.low, theirs.high - theirs.value)
         up = pairing * hypot(ours.high - ours.value, theirs.value - theirs.low)
-    score = -abs(gap.value) / se
-    p = 2 * (ndtr(score) if new.method in _NORMAL_TESTS else stdtr(_freedom(grain), score))
+    if new.method in _NORMAL_TESTS:
+        p = 2 * ndtr(-abs(gap.value) / se)
+    else:  # under 0.05 just when the interval leaves out 0
+        reach = max(down if gap.value > 0 else up, _NO_SPREAD)
+        p = 2 * stdtr(_freedom(grain), -abs(gap.value) / reach * _t(grain))
     low, high = max(gap.value - down, -span), min(gap.value + up, span)
     return Estimate(gap.value, low, high, gap.se, new.method, p=float(p), grain=grain)
 

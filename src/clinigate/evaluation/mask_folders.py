@@ -1,27 +1,43 @@
 """Folders of masks, true or predicted by anyone. Bare values stand for classes."""
 
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from clinigate.data_contracts.images import find_files, is_image, opened
+from clinigate.data_contracts.images import find_files, is_image
 from clinigate.data_contracts.manifest import Annotation, Manifest
-from clinigate.data_contracts.masks import distinct, legend_of, read_mask, read_values, value_name
+from clinigate.data_contracts.masks import (
+    class_indices,
+    distinct,
+    legend_of,
+    read_values,
+    value_name,
+)
 from clinigate.errors import InputError
 from clinigate.evaluation.answers import Answers, MaskAnswer
 from clinigate.evaluation.pixels import to_levels
+from clinigate.evaluation.probability_maps import (
+    hold_probabilities,
+    is_array,
+    read_array,
+    read_probabilities,
+)
 from clinigate.evaluation.scoring import DEFAULT_THRESHOLD
 
 _FOREGROUND = "foreground"
 _MOST_CLASSES = 24  # masks with more values number their objects, or hold probabilities
+_MOST_PATCHES = 5
 
 
 def mask_truth(folder: Path, files: list[str], target: str, classes: Sequence[str]) -> Manifest:
     """`classes` name the values 1, 2, … or, if they are as many, the values in order."""
-    legend = legend_of(distinct(read_values(folder / name)) for name in files)
+    each = [distinct(read_values(folder / name)) for name in files]
+    legend = legend_of(each)
     names = _names(legend)
     if len(legend) > _MOST_CLASSES or (len(classes) == 1 and len(set(names.values())) > 1):
         cells = [{"instances": name} for name in files]
@@ -34,38 +50,60 @@ def mask_truth(folder: Path, files: list[str], target: str, classes: Sequence[st
         cells = [{"mask": name, "legend": names} for name in files]  # type: ignore[dict-item]
         annotation = Annotation("mask", tuple(dict.fromkeys(names.values())))
     table = pd.DataFrame({target: list(map(json.dumps, cells))}, pd.Index(files, dtype="str"))
-    return Manifest(folder, table, {target: annotation})
+    notes = tuple(_doubts(each)) if len(annotation.classes) > max(len(classes), 1) else ()
+    return Manifest(folder, table, {target: annotation}, notes=notes)
+
+
+def _doubts(each: list[list[int]]) -> Iterator[str]:
+    """Other readings of true masks' values. Reading them as classes never raises a score."""
+    *others, last = sorted(set(chain(*each)))
+    if last == 255 and others[-1] <= _MOST_CLASSES:
+        yield "The true masks' 255 counts as a class. If it marks pixels to ignore, set them to 0."
+    if len(set(map(len, each))) > 3 and all(v == list(range(1, len(v) + 1)) for v in each):
+        yield (
+            f"The true masks' values 1 to {last} count as classes. If they number objects, give "
+            "the truth as a dataset's folder, with these masks in `instances/`."
+        )
 
 
 def mask_answers(folder: Path, truth: Annotation, threshold: float | None) -> Answers:
-    """Masks, or one class's probabilities: `.npy` files, or grey pictures given a threshold."""
-    files = [name for name in find_files(folder) if is_image(name) or name.endswith(".npy")]
-    if not files:
-        raise InputError(f"{folder} holds no masks, and no predictions of `clinigate predict`.")
-    ids = pd.Index([name.removesuffix(".npy") for name in files], dtype="str")
+    """Masks, or one class's probabilities: arrays of floats, or grey pictures given a threshold."""
+    files = _files(folder)
+    paths = [folder / name for name in files]
+    ids = pd.Index([name[:-4] if is_array(name) else name for name in files], dtype="str")
 
     def probable(at: int) -> MaskAnswer:
-        probabilities = _probabilities(folder / files[at])
+        probabilities = read_probabilities(paths[at])
         return MaskAnswer((probabilities >= cut).view(np.uint8), to_levels(probabilities)[None])
 
     def numbered(at: int) -> MaskAnswer:
-        numbers = read_values(folder / files[at])
+        numbers = _values(paths[at])
         return MaskAnswer((numbers > 0).view(np.uint8), objects=len(distinct(numbers)))
 
     def classed(at: int) -> MaskAnswer:
-        return MaskAnswer(read_mask(folder / files[at], legend))
+        return MaskAnswer(class_indices(_values(paths[at]), legend, paths[at]))
 
-    if threshold is not None or files[0].endswith(".npy"):
+    if hold_probabilities(paths, pictures_may=threshold is not None):
+        if len(truth.classes) > 1:
+            raise InputError(
+                f"The truth has several classes, and {folder} is read as the probabilities of "
+                "one. Give masks of whole numbers, and no --threshold."
+            )
         cut = DEFAULT_THRESHOLD if threshold is None else threshold
         return Answers(str(folder), "segmentation", (_FOREGROUND,), ids, cut, mask_of=probable)
-    legend = legend_of(distinct(read_values(folder / name)) for name in files)
+    each = [distinct(_values(path)) for path in paths]
+    legend = legend_of(each)
     classes = tuple(dict.fromkeys(_names(legend).values()))
-    if len(classes) > 1 and truth.kind == "instances" and len(truth.classes) == 1:
+    counts = len(classes) > 1 and truth.kind == "instances" and len(truth.classes) == 1
+    if counts and _numbers_objects(_values(paths[each.index(max(each, key=len))])):
         return Answers(str(folder), "segmentation", (_FOREGROUND,), ids, mask_of=numbered)
-    if len(classes) > max(_MOST_CLASSES, len(truth.classes)):
+    if len(classes) > (1 if len(truth.classes) == 1 else max(_MOST_CLASSES, len(truth.classes))):
+        rarest = Counter(chain(*each)).most_common()[-1][0]
+        holder = next(name for name, values in zip(files, each, strict=True) if rarest in values)
         raise InputError(
-            f"The masks in {folder} have {len(legend)} values. If they are probabilities in "
-            "shades of grey, give --threshold."
+            f"The masks in {folder} have {len(legend)} values, such as {value_name(rarest)} in "
+            f"{holder}, which is more than the truth has classes. If they are probabilities, give "
+            "grey pictures and --threshold, or arrays of floats."
         )
     if len(truth.classes) > 1:  # even a lone value is then a class, and not the foreground
         by_place = not all(name.isdecimal() or name[0] == "#" for name in truth.classes)
@@ -79,24 +117,30 @@ def mask_answers(folder: Path, truth: Annotation, threshold: float | None) -> An
     return Answers(str(folder), "segmentation", classes, ids, mask_of=classed)
 
 
+def _files(folder: Path) -> list[str]:
+    names = find_files(folder)
+    pictures, arrays = list(filter(is_image, names)), list(filter(is_array, names))
+    if not pictures and not arrays:
+        raise InputError(f"{folder} holds no masks, and no predictions of `clinigate predict`.")
+    if pictures and arrays:
+        raise InputError(
+            f"{folder} holds both pictures ({pictures[0]}) and arrays ({arrays[0]}). "
+            "Give a folder of the one kind that is to be scored."
+        )
+    return pictures or arrays
+
+
+def _values(path: Path) -> np.ndarray:
+    return read_array(path).astype(np.int32) if is_array(path.name) else read_values(path)
+
+
+def _numbers_objects(values: np.ndarray) -> bool:
+    """An object's number covers one patch or a few, and a shade of grey covers very many."""
+    from skimage.measure import label
+
+    return label(values).max() <= _MOST_PATCHES * len(distinct(values))
+
+
 def _names(legend: dict[int, int]) -> dict[int, str]:
     several = len(set(legend.values())) > 1
     return {value: value_name(value) if several else _FOREGROUND for value in legend}
-
-
-def _probabilities(path: Path) -> np.ndarray:
-    if path.suffix != ".npy":
-        with opened(path) as picture:
-            full = {"L": 255, "I;16": 65_535, "F": 1}.get(picture.mode)
-            levels = np.asarray(picture) if full else read_values(path)
-        # A hard mask among them, in 0 and 1 or in a colour, is no map of small probabilities.
-        hard = levels.max() == 1 if full else len(distinct(levels)) == 1
-        values = levels / (levels.max() if hard else full or 255)
-    else:
-        try:
-            values = np.load(path).squeeze().astype(float)
-        except (ValueError, EOFError) as error:
-            raise InputError(f"{path} is not a NumPy array of numbers: {error}") from error
-    if values.ndim != 2 or not ((values >= 0) & (values <= 1)).all():
-        raise InputError(f"{path} is not a height × width array of probabilities from 0 to 1.")
-    return values

@@ -78,6 +78,9 @@ class Rule(Settings):
             )
         if self.paired and metric.better == "neither":
             raise ValueError(f"{self.metric} has no better direction: use at_least and at_most")
+        if metric.better == ("lower" if self.at_most is None else "higher") and not self.paired:
+            wanted = "at_most" if self.at_most is None else "at_least"
+            raise ValueError(f"a {metric.better} {self.metric} is better: use {wanted}")
         if self.judge == "new_clinic" and (self.each or self.paired):
             raise ValueError("judge: new_clinic takes at_least or at_most, and no `each`")
         return self

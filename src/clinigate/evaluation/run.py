@@ -266,6 +266,8 @@ def _warnings(measuring: _Measuring, table: pd.DataFrame, overall: Group) -> Ite
         yield "The scores are not probabilities: check the threshold. Calibration is not measured."
     if absent := [c for at, c in enumerate(scorer.classes) if at not in scorer.labels]:
         yield f"No case is of the class {', '.join(absent)}, so nothing is known about it."
+    if absent and len(scorer.classes) > 2:
+        yield "The mean AUROC leaves out an absent class. If it is predicted, F1 counts it as 0."
     if "clinic" in table and table["clinic"].nunique() > 1:
         alone = clinic_alone(table["clinic"], scorer.labels, measuring.patients)
         model = overall.metrics["auroc"].value

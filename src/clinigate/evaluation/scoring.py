@@ -46,10 +46,11 @@ def positions(answers: Answers, ids: pd.Index) -> np.ndarray:
         )
     at = answers.ids.get_indexer(ids)
     if (at < 0).any():
+        others = list(answers.ids[~answers.ids.isin(ids)])
         raise InputError(
             f"{answers.source} has no prediction for {(at < 0).sum()} of {len(ids)} cases: "
             f"{some(list(ids[at < 0]))}. Every case needs one, since leaving out hard cases "
-            "would raise the result."
+            "would raise the result." + (f" Its {some(others)} fit no case." if others else "")
         )
     return at
 
@@ -94,14 +95,19 @@ def mask_pairs(answers: Answers, truth: Manifest, target: str) -> Iterator[MaskP
             whole = answer.levels is not None and len(places) == len(classes)
             levels = answer.levels[np.argsort(places)] if whole else None  # type: ignore[index]
             answer = MaskAnswer(mask, levels, answer.objects)
-        return mask_pair(answer, truth, image, target, len(classes))
+        return mask_pair(answer, truth, image, target, len(classes), answers.source)
 
     rows = zip(truth.table.index, positions(answers, truth.table.index), strict=True)
     return ahead(read, rows, most=3)  # reading takes about twice as long as scoring
 
 
 def mask_pair(
-    answer: MaskAnswer | None, truth: Manifest, image: str, target: str, classes: int
+    answer: MaskAnswer | None,
+    truth: Manifest,
+    image: str,
+    target: str,
+    classes: int,
+    source: str = "the model",
 ) -> MaskPair:
     """No answer counts as an empty mask."""
     true = truth.mask(image, target)
@@ -112,7 +118,7 @@ def mask_pair(
     if answer.mask.shape != true.shape:
         sizes = [" × ".join(map(str, mask.shape[::-1])) for mask in (answer.mask, true)]
         raise InputError(
-            f"{image}: the predicted mask is {sizes[0]} and the true one {sizes[1]}. "
+            f"{image}: the mask of {source} is {sizes[0]} and the true one {sizes[1]}. "
             "Save predictions at the image's full size."
         )
     if answer.objects is None:

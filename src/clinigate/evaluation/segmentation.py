@@ -136,9 +136,10 @@ def _confusion(true: np.ndarray, called: np.ndarray, size: int) -> np.ndarray:
 
 
 def _image_ratio(name: str, images: Counts) -> np.ndarray:
+    """A class in either mask counts, so an image that was missed whole has a precision of 0."""
     part, whole = RATIOS[name](images)
-    with np.errstate(invalid="ignore"):
-        return _class_mean((part / whole)[:, 1:])
+    ratios = np.where(images.true + images.called > 0, part / np.maximum(whole, 1), nan)
+    return _class_mean(ratios[:, 1:])
 
 
 def _class_mean(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Anyone's predictions, read from whatever holds them and named as the truth names its cases."""
 
+import posixpath
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -15,6 +17,7 @@ from clinigate.evaluation.coco import Listing, listing_of, read_json, results_by
 from clinigate.evaluation.files import INDEX, RESULTS, TABLE, is_written, read_predictions
 
 Source: TypeAlias = Path | pd.DataFrame
+_PREDICTED = re.compile(r"[_\-. ](pred|predicted|prediction|prob|probabilities)s?$")
 
 
 def own_predictions(source: Source) -> Answers | None:
@@ -70,7 +73,12 @@ def linked(names: pd.Index, ids: pd.Index, source: object) -> pd.Index:
     result = names.to_numpy(object, copy=True)
     for at in np.flatnonzero(loose):
         name = result[at]
-        found = finder.annotated(name) or bare.get(MASK_ENDING.sub("", stem(name)), [name])
+        plain = _PREDICTED.sub("", stem(name))  # also `a.jpg`, of `a.jpg.png`
+        found = (
+            finder.annotated(name)
+            or finder.annotated(posixpath.join(posixpath.dirname(name), plain))
+            or bare.get(MASK_ENDING.sub("", stem(plain)), [name])
+        )
         if len(found) > 1:
             raise InputError(f"{source}: {name} could be any of {some(found)}. Give its folder.")
         result[at] = found[0]

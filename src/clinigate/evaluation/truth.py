@@ -47,7 +47,7 @@ def annotated(
     form = next(filter(None, map(format_of, candidates)), "")
     if form in ("", "yolo"):
         raise InputError(
-            f"{path} holds no masks, and no COCO, VOC, CVAT or LabelMe annotations. "
+            f"{path} holds no pictures of masks, and no COCO, VOC, CVAT or LabelMe annotations. "
             "For YOLO labels, give the folder that holds the images too."
         )
     return _shapes(read_labelled(form, path), path, outlines=outlines), TARGET
