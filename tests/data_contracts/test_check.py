@@ -179,3 +179,10 @@ def test_the_faults_of_real_x_rays_and_smears_are_found(real_data):
     assert "clinic alone predicts finding 'COVID-19'" in messages["label-given-away"]
     boxes = [f"BCCD/Annotations/BloodImage_00{n}.xml" for n in (338, 343)]
     assert found(checked(real_data / "bccd"), "error") == {"bad-box": boxes}
+
+
+def test_ids_that_differ_by_a_slip_share_a_group_and_rounded_ones_are_errors(tmp_path):
+    ids = ["P-001", "p1", "P_1 (2)", "'002", "2", "1-12", "11-2", "2.02401E+11"]
+    result = checked(cohort(tmp_path, "patient_id", *ids))
+    assert list(result.manifest.table["group"].factorize()[0]) == [0, 0, 0, 1, 1, 2, 3, 4]
+    assert found(result, "error") == {"rounded-id": ["7.png"]}

@@ -118,3 +118,27 @@ def test_a_folder_for_each_patient_becomes_one_pattern(tmp_path):
     assert result.findings == []
     assert result.contract.annotations["mask"].path == ["*/masks"]
     assert result.manifest.table["patient_id"].nunique() == 5
+
+
+@pytest.mark.parametrize("slipped", ["a/2025/p06/1.jpg", "a/2025/P31/1.jpg"])
+def test_a_folder_slipped_in_above_the_patients_is_an_error(tmp_path, slipped):
+    photos(tmp_path, ["a/p06/1.jpg", "b/p7/1.jpg", "b/p120/visit 2/1.jpg", slipped])
+    result = checked(tmp_path, folders=["label", "patient_id"])
+    assert found(result, "error") == {"misplaced-patient": [slipped]}
+
+
+def test_a_given_split_with_an_odd_value_is_an_error_and_never_dropped(tmp_path):
+    table = cohort(tmp_path / "table", "set", "train", "train", "test", "external")
+    photos(tmp_path / "folders", [f"{side}/a/1.png" for side in ("train", "test", "external")])
+    assert found(checked(table), "error") == {"bad-value": ["3.png"]}
+    assert found(checked(tmp_path / "folders"), "error") == {"bad-value": ["external/a/1.png"]}
+
+
+def test_a_second_table_of_other_images_is_not_passed_over(tmp_path):
+    photos(tmp_path, [f"{n}.png" for n in range(3)])
+    write(tmp_path / "train.csv", "image,label\n0.png,a\n1.png,b")
+    write(tmp_path / "test.csv", "image,label\n2.png,a")
+    with pytest.raises(InputError, match=r"both train\.csv and test\.csv"):
+        checked(tmp_path)
+    write(tmp_path / "all.csv", "image,label\n0.png,a\n1.png,b\n2.png,a")
+    assert len(checked(tmp_path).manifest.table) == 3

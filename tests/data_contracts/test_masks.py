@@ -115,3 +115,11 @@ def test_windowed_run_lengths_agree_with_the_coco_library(patch):
     canvas = np.zeros(mask.shape, np.uint8, order="F")
     paint(canvas, rle, 1)
     assert (canvas == mask).all()
+
+
+def test_a_palette_in_another_order_is_an_error(tmp_path):
+    photos(tmp_path, [f"images/{n}.png" for n in range(3)])
+    masks = [palette(TWO), palette(TWO), palette(TWO).remap_palette([0, 2, 1])]
+    for n, mask in enumerate(masks):
+        save(tmp_path / f"masks/{n}.png", mask)
+    assert found(checked(tmp_path), "error") == {"palette-conflict": ["masks/2.png"]}

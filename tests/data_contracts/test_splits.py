@@ -11,12 +11,14 @@ from clinigate.data_contracts.manifest import Manifest
 from clinigate.data_contracts.split_settings import SplitSettings
 from clinigate.data_contracts.splits import LINKED_TO_TRAINING, split
 from clinigate.errors import InputError
+from clinigate.storage import value_digest
 
 
 def manifest(images, copies=(), **columns):
     """`images` maps each image's number to those of its patient and clinic."""
     rows = {f"{n}.jpg": (f"h{n}", f"p{p}", f"c{c}") for n, (p, c) in images.items()}
     table = pd.DataFrame(list(rows.values()), list(rows), ["sha256", "patient_id", "clinic"])
+    table["look"] = table["sha256"].map(value_digest)
     pairs = [[f"{a}.jpg", f"{b}.jpg"] for a, b in copies if a in images and b in images]
     return Manifest(Path(), table.assign(group=groups(table, pairs), excluded=None, **columns))
 
@@ -56,7 +58,11 @@ def test_nobody_is_ever_on_both_sides_however_the_data_and_settings_change(by, h
             }
             copies += change["copies"]
             how = SplitSettings(by=by, **{key: change[key] for key in ("test", "seed", "folds")})
-            table = split(manifest(images | steady, copies), how, Path(folder, "l.csv")).table
+            try:
+                table = split(manifest(images | steady, copies), how, Path(folder, "l.csv")).table
+            except InputError as error:
+                assert "for good" in str(error)
+                continue
             assert (table["subset"].isna() == table["excluded"].notna()).all()
             trained = {image for rows in seen for image in rows.index[rows["subset"] != "test"]}
             seen.append(used := table.dropna(subset="subset"))
@@ -104,6 +110,30 @@ def test_a_test_case_linked_to_training_is_excluded_for_good(ledger):
         assert linked.table["excluded"].dropna().to_dict() == {f"{test}.jpg": LINKED_TO_TRAINING}
         assert linked.table["subset"].iloc[train] == "train"
         assert LINKED_TO_TRAINING in linked.notes[0]
+
+
+def test_ids_that_were_dealt_out_again_are_refused_and_spoil_nothing(ledger):
+    before = split(manifest(people(60)), SplitSettings(), ledger).table
+    shifted = {n: (n + 1, n % 6) for n in range(60)}
+    with pytest.raises(InputError, match="would be excluded for good"):
+        split(manifest(shifted), SplitSettings(), ledger)
+    assert split(manifest(people(60)), SplitSettings(), ledger).table.equals(before)
+
+
+def test_data_that_loses_its_patient_ids_is_refused(ledger):
+    split(manifest(people(20)), SplitSettings(), ledger)
+    with pytest.raises(InputError, match="lost its patient ids"):
+        split(manifest(people(21), patient_id=None), SplitSettings(), ledger)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_renamed_test_clinic_stays_held_out_as_another_arrives(ledger, seed):
+    how = SplitSettings(by="clinic", seed=seed)
+    before = split(manifest(people(40, 4)), how, ledger).table
+    held = before["subset"] == "test"
+    renamed = {n: (n, "renamed" if held.iloc[n] else n % 4) for n in range(40)}
+    after = split(manifest(renamed | {n: (n, "new") for n in range(40, 52)}), how, ledger).table
+    assert after["subset"][:40].equals(before["subset"])
 
 
 @pytest.mark.parametrize(

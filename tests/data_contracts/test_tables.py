@@ -44,6 +44,11 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
     book.save(tmp_path / "t.xlsx")
     assert typed(tmp_path / "t.xlsx") == CLEAN
 
+    book.copy_worksheet(book.active).title = "Old"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match=r"the same table in the sheets.*'Old'"):
+        read_table(tmp_path / "t.xlsx")
+
 
 @pytest.mark.parametrize(
     ("content", "cause"),

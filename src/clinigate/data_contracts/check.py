@@ -140,7 +140,7 @@ def _notes(findings: list[Finding]) -> Iterator[str]:
 
 def _labels(table: pd.DataFrame, contract: Contract) -> dict[str, tuple[str, ...]]:
     labels = {}
-    for name in table.select_dtypes("str").columns.difference(["patient_id", "group", "sha256"]):
+    for name in table.select_dtypes("str").columns.difference(["patient_id", "group", *MEASURED]):
         found, column = table[name].dropna().unique(), contract.columns.get(name)
         positive = column.positive if column else None
         if positive and spelling_key(positive) not in map(spelling_key, found):

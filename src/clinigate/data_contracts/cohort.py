@@ -55,6 +55,8 @@ def _patients(table: pd.DataFrame, contract: Contract) -> Iterator[Fault]:
         yield Fault("no-patient-ids")
         return
     yield from (Fault("missing-patient", image=image) for image in table.index[patients.isna()])
+    rounded = patients[patients.str.fullmatch(r"\d[.,]\d+E\+\d+", case=False)]
+    yield from (Fault("rounded-id", patient, str(image)) for image, patient in rounded.items())
     loose = table.assign(loose=patients.map(loose_id, na_action="ignore"))
     for _, ids in _conflicts(loose, "loose", "patient_id"):
         yield from (Fault("similar-ids", _listing(ids), image) for image in ids.index)

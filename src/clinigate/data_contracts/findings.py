@@ -31,11 +31,15 @@ KINDS = {
         "Image has several rows that disagree", "Keep one row for each image."),
     "bad-value": _error(
         "Value cannot be read", "Or translate it with the column's `map` in the contract."),
-    "expectation-failed": _error(
-        "Contract is not met", "Correct the data or the contract, or exclude the files."),
     "missing-patient": _error(
         "Image has no patient id, so it could leak across splits",
         "Fill in the id, or exclude the file."),
+    "misplaced-patient": _error(
+        "Patient's folder lies deeper than the others, so it could leak across splits",
+        "Move it to the level that the contract's `folders` gives."),
+    "rounded-id": _error(
+        "Patient id was rounded by a spreadsheet, which makes one patient of many",
+        "Export the table again, with the ids as text."),
     "patient-in-two-clinics": _error(
         "Patient id is used at two clinics",
         "If each clinic numbers its own patients, set `patient_ids: per_clinic` in the contract. "
@@ -71,16 +75,21 @@ KINDS = {
     "inverted-mask": _error(
         "Mask is inverted: it marks the background, unlike the others",
         "Invert it, or exclude it."),
+    "palette-conflict": _error(
+        "Mask's palette gives a colour to another class than the other masks' do",
+        "Classes are read from the indices. Save it with the others' palette, or exclude it."),
     "bad-box": _error(
         "Box has zero size or lies out of frame",
         "Correct it or exclude the image. A waiver keeps the image and drops the box."),
+    "expectation-failed": _error(  # last, since it often follows from another
+        "Contract is not met", "Correct the data or the contract, or exclude the files."),
     "duplicates": _warning(
         "Images are copies of one another", "Each group is kept on one side of every split."),
     "no-patient-ids": _warning(
         "There are no patient ids, so two different photos of one person may fall on both sides "
         "of a split, and scores may be too high", "Add a table with `image` and `patient_id`."),
     "similar-ids": _warning(
-        "Patient ids differ only in leading zeros, case or spacing",
+        "Patient ids differ only in leading zeros, case, spacing or punctuation",
         "They are kept on one side of every split. If they are one person, use one id."),
     "label-given-away": _warning(
         "Label can be guessed without looking at the anatomy",

@@ -1,4 +1,4 @@
-"""A photo's local features, as 128-bit codes that survive resizing, cropping and recolouring."""
+"""Codes that tell a photo again: of the whole, and of local features, which survive a crop."""
 
 from functools import cache
 
@@ -10,6 +10,12 @@ _MOST_FEATURES = 100
 
 # Mirroring a photo leaves the `even` bits of a code as they are, and inverts the `odd` bits.
 FEATURE = np.dtype([("even", "<u8"), ("odd", "<u8"), ("at", "<f4", 2)])
+
+
+def look_of(grey: np.ndarray) -> str:
+    """The signs of 256 coarse cosine waves, which survive re-saving and resizing."""
+    small = cv2.resize(grey.astype(np.float32), (64, 64), interpolation=cv2.INTER_AREA)
+    return np.packbits(cv2.dct(small)[1:17, 1:17] > 0).tobytes().hex()
 
 
 def features_of(grey: np.ndarray) -> np.ndarray:

@@ -92,7 +92,11 @@ def infer_columns(table: pd.DataFrame, image: str) -> dict[str, dict[str, str]]:
         names = [name for p in (role, *patterns) for name in table if re.fullmatch(p, name)]
         names = [name for name in names if table[name].notna().any()]
         if role == "split":
-            names = [name for name in names if table[name].dropna().str.lower().isin(SUBSETS).all()]
+            names = [
+                name
+                for name in names
+                if table[name].dropna().str.lower().isin(SUBSETS).mean() > 0.5
+            ]
         if names:
             columns[role] = {} if names[0] == role else {"from": names[0]}
     taken = {image, *columns, *(entry.get("from") for entry in columns.values())}
@@ -145,7 +149,16 @@ def _best_table(
             ranked.append(((is_manifest, has_patients, count), (file, table, column)))
     if errors and not ranked:
         raise errors[0]
-    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+    if not ranked:
+        return None
+    (is_manifest, *_), (file, table, column) = max(ranked, key=lambda entry: entry[0])
+    for _, (other, rows, _) in [] if is_manifest else ranked:
+        if list(rows) == list(table) and rows[column].isin(table[column]).mean() < 0.5:
+            raise InputError(
+                f"{root} lists its images in both {file} and {other}. Join them in manifest.csv, "
+                "with a column `split` if they are the training and the test set."
+            )
+    return file, table, column
 
 
 def _with_mask_columns(
@@ -191,7 +204,7 @@ def _folder_levels(photos: list[str], columns: dict[str, Any]) -> list[str]:
     for names in reversed(levels.values()):
         if len(names) == 1:
             role = "_"
-        elif names <= set(SUBSETS):
+        elif len(names & set(SUBSETS)) > len(names) / 2:
             role = "split"
         elif all(re.fullmatch(_CLINIC_FOLDER, name) for name in names):
             role = "clinic"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -11,9 +11,21 @@ from clinigate.errors import InputError
 
 FORMAT_VERSION = "1"
 RETIRED = "retired"  # a test case that became linked to training: it is never used again
-_COLUMNS = ["kind", "key", "value", "fold"]
 
-Key = tuple[str, str]  # `patient`, `image` (its hash), `file` or `clinic`, and its name
+Key = tuple[str, str]  # `patient`, `image` (its hash) or `clinic`, and its name
+
+
+class Trace(NamedTuple):
+    """What tells a photo again once its file has changed."""
+
+    file: str  # its last path, without the suffix
+    patient: str
+    look: str  # a perceptual hash
+    origin: str  # the hash of the photo's first file
+    present: bool = True  # at the last run
+
+
+_COLUMNS = ["kind", "key", "value", "fold", *Trace._fields]
 
 
 @dataclass
@@ -21,34 +33,36 @@ class Ledger:
     settings: dict[str, str] = field(default_factory=dict)
     subsets: dict[Key, str] = field(default_factory=dict)
     folds: dict[Key, int] = field(default_factory=dict)
+    traces: dict[str, Trace] = field(default_factory=dict)  # by hash
 
     @classmethod
     def read(cls, path: Path) -> Self:
         ledger = cls()
         if not path.exists():
             return ledger
-        table = read_table(path, trim=False)
-        whole = list(table) == _COLUMNS and len(table) > 0
-        if not whole or list(table.iloc[-1, :3]) != ["format", FORMAT_VERSION, str(len(table))]:
+        table = read_table(path, trim=False).reindex(columns=_COLUMNS).fillna("")
+        if table.empty or list(table.iloc[-1, :3]) != ["format", FORMAT_VERSION, str(len(table))]:
             raise InputError(
                 f"The split ledger {path} is damaged, edited or of another version. "
                 "Restore it with `dvc checkout`."
             )
-        for kind, key, value, fold in table.iloc[:-1].itertuples(index=False):
+        for kind, key, value, fold, *trace, present in table.iloc[:-1].itertuples(index=False):
             if kind == "setting":
                 ledger.settings[key] = value
                 continue
             ledger.subsets[kind, key] = value
-            if isinstance(fold, str):
+            if fold:
                 ledger.folds[kind, key] = int(fold)
+            if present:
+                ledger.traces[key] = Trace._make([*trace, present == "True"])
         return ledger
 
     def write(self, path: Path) -> None:
         """The last row gives the number of rows, so that a file cut short is noticed."""
-        rows = [("setting", key, value, "") for key, value in sorted(self.settings.items())]
+        rows = [["setting", *item] for item in sorted(self.settings.items())]
         rows += [
-            (*key, subset, str(self.folds.get(key, "")))
+            [*key, subset, *map(str, [self.folds.get(key, ""), *self.traces.get(key[1], ())])]
             for key, subset in sorted(self.subsets.items())
         ]
-        rows.append(("format", FORMAT_VERSION, str(len(rows) + 1), ""))
-        write_table(pd.DataFrame(rows, columns=_COLUMNS), path)
+        rows.append(["format", FORMAT_VERSION, str(len(rows) + 1)])
+        write_table(pd.DataFrame([dict(zip(_COLUMNS, row, strict=False)) for row in rows]), path)

@@ -49,9 +49,10 @@ class Manifest:
     Every table has `sha256` (of the file), `width`, `height`, `patient_id` (null if unknown),
     `group` (a patient together with all copies of their images; never null) and `excluded`
     (the reason, or null). A split adds `subset` (`train`, `validation`, `test`; null if excluded)
-    and `fold` (of training and validation rows). `clinic`, `modality`, `taken_at`, `mm_per_pixel`
-    and the user's own columns are there when known. Each annotation has a column of its name,
-    null where the image is unlabelled, and otherwise one of these as JSON:
+    and `fold` (of training and validation rows), and exchanges `look` (a perceptual hash) for
+    `earlier` (the hashes of the photo's and its patient's former files). `clinic`, `modality`,
+    `taken_at`, `mm_per_pixel` and the user's own columns are there when known. Each annotation has
+    a column of its name, null where the image is unlabelled, and otherwise one of these as JSON:
 
         {"mask": path, "sha256": ..., "legend": {stored value: class}, "turn": EXIF orientation}
         {"instances": path, "sha256": ..., "turn": EXIF orientation}

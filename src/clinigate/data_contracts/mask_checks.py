@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -42,6 +43,9 @@ def mask_cells(
         else:
             cell["legend"] = {value: legend[value] for value in mask["values"]}
             cells[image] = {"mask": files[image], **cell}, mask["area"], mask["regions"]
+    if legend:
+        odd = _odd_palettes({image: masks[image] for image in cells}, legend)
+        faults += [Fault("palette-conflict", detail, image, files[image]) for image, detail in odd]
     if cells:
         measures = pd.DataFrame([masks[image] for image in cells], list(cells))
         faults += [
@@ -72,6 +76,21 @@ def _legend(name: str, source: Source, masks: list[list[int]]) -> dict[int, str 
         one_class = indices if set(indices.values()) == {1} else [*WHITES, usual]
         return dict.fromkeys(one_class, classes[0] if classes else name)
     return {value: value_name(value) for value in list(indices)[:255]}
+
+
+def _odd_palettes(
+    masks: Mapping[str, Facts], legend: Mapping[int, str | None]
+) -> Iterator[tuple[str, str]]:
+    """An editor that sorts a palette anew changes the indices, and the mask looks the same."""
+    shown = {
+        image: [(c, legend[v]) for c, v in zip(mask["colours"], mask["values"], strict=False)]
+        for image, mask in masks.items()
+    }
+    usual = dict(pair for pair, _ in Counter(chain(*shown.values())).most_common()[::-1])
+    for image, pairs in shown.items():
+        for colour, name in pairs:
+            if name != usual[colour] and len(dict(pairs)) == len(pairs):
+                yield image, f"#{colour} is {name} here, and mostly {usual[colour]}"
 
 
 def _oddities(masks: pd.DataFrame, *, one_region: bool) -> Iterator[tuple[str, str | None, str]]:

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from clinigate.data_contracts.fingerprints import features_of
-from clinigate.data_contracts.images import decode
+from clinigate.data_contracts.fingerprints import features_of, look_of
+from clinigate.data_contracts.images import decode, opened
 from clinigate.data_contracts.masks import distinct, read_values
 from clinigate.data_contracts.scan import Measured
 
@@ -28,6 +28,7 @@ def measure_photo(path: Path) -> Measured:
         "brightness": round(brightness / 255, 4),
         "contrast": round(contrast / 255, 4),
         "sharpness": round(detail / max(contrast, 1), 4),  # so that it does not follow exposure
+        "look": look_of(grey),
     }
     picture = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 97])[1]
     return Measured(facts, features_of(grey).tobytes(), picture.tobytes())
@@ -43,12 +44,20 @@ def measure_mask(path: Path) -> Measured:
         "width": values.shape[1],
         "height": values.shape[0],
         "values": distinct(values),
+        "colours": _palette_colours(path, distinct(values)),
         "area": round(float(regions.sum() / marked.size), 6),
         "edge": float(edge.mean()),
         "regions": len(regions),
         "specks": stats[regions < _SPECK * regions.max(initial=0), :2][:3].tolist(),
     }
     return Measured(facts)
+
+
+def _palette_colours(path: Path, values: list[int]) -> list[str]:
+    """How each value is shown, in a mask that has a palette."""
+    with opened(path) as picture:
+        palette = picture.getpalette() if picture.mode == "P" else None
+    return [bytes(palette[3 * value :][:3]).hex() for value in values] if palette else []
 
 
 def outlying(measures: pd.Series, *, factor: float) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -19,8 +20,8 @@ SUBSETS = (
     | dict.fromkeys(["val", "valid", "validation", "dev"], "validation")
     | dict.fromkeys(["test", "testing", "holdout", "ts"], "test")
 )
-MEASURED = ("sha256", "width", "height", "brightness", "sharpness")
-_RESERVED = (*MEASURED, "id", "group", "excluded", "subset")
+MEASURED = ("sha256", "width", "height", "brightness", "sharpness", "look")
+_RESERVED = (*MEASURED, "id", "group", "excluded", "subset", "earlier")
 _TYPES = {"age": "number", "mm_per_pixel": "number", "taken_at": "date"}
 _VERBATIM = ("patient_id", "fold")
 
@@ -56,6 +57,7 @@ def read_rows(
             parts = [image.split("/")[:-1] for image in table.index]
             folders = [each[level] if level < len(each) else None for each in parts]
             table[name] = pd.Series(folders, table.index, dtype="str")
+            faults += _misplaced(table[name], parts, level) if name == "patient_id" else []
     mask_columns = [source.column for source in contract.annotations.values()]
     taken = {*_RESERVED, *contract.annotations} - {*mask_columns}
     table = table.rename(columns={name: f"{name}_in_table" for name in taken})
@@ -68,6 +70,18 @@ def read_rows(
             raise InputError("The contract has `patient_ids: per_clinic`, but no `clinic` column.")
         table["patient_id"] = table["clinic"] + "/" + table["patient_id"]
     return table.rename(columns={"fold": "given_fold"}).rename_axis("id").sort_index(), faults
+
+
+def _misplaced(patients: pd.Series, parts: list[list[str]], level: int) -> list[Fault]:
+    """A folder slipped in above the patients', as in `2025/patient6`, would be one patient."""
+    shapes = [[re.sub(r"\d", "0", name.casefold()) for name in each[level:]] for each in parts]
+    least = min(filter(None, map(len, shapes)), default=0)
+    usual = {each[0] for each in shapes if each and len(each) == least}
+    return [
+        Fault("misplaced-patient", f"{patient!r} is read as the patient", str(image))
+        for (image, patient), each in zip(patients.items(), shapes, strict=True)
+        if each and each[0] not in usual and usual.intersection(each[1:])
+    ]
 
 
 def locate(cell: str, root: Path, folder: str, finder: Finder) -> list[str]:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from clinigate.data_contracts import upheavals
 from clinigate.data_contracts.dealing import deal, hold_out
-from clinigate.data_contracts.ledger import RETIRED, Key, Ledger
+from clinigate.data_contracts.ledger import RETIRED, Key, Ledger, Trace
+from clinigate.data_contracts.lineage import earlier_hashes, traces_of
 from clinigate.data_contracts.manifest import Manifest, column_of
 from clinigate.data_contracts.split_settings import FOLDS, SplitSettings
 from clinigate.data_contracts.values import loose_id, spelling_key
@@ -33,12 +35,15 @@ def split(manifest: Manifest, settings: SplitSettings, ledger: Path) -> Manifest
         table.loc[column_of(table, "clinic").isna() & table["excluded"].isna(), "excluded"] = (
             NO_CLINIC
         )
-    everyone = _histories(table, record)
+    traces = traces_of(table, record.traces)
+    everyone = _histories(table, record, traces)
+    upheavals.refuse_lost_links(table, everyone["group_was"], record, traces)
     rows = _in_dealing_order(everyone[table["excluded"].isna()], manifest, settings)
     rows["test"] = (
         _test_clinics(rows, settings, record) if by_clinic else _test_groups(rows, settings)
     )
     rows["reason"] = _links(rows)
+    upheavals.refuse_mass_retirement(rows["was"], rows["reason"] == LINKED_TO_TRAINING)
     development = rows[rows["reason"].isna() & ~rows["test"]]
     rows["fold"] = _folds(development, settings, record, notes)
     home = rows["fold"].groupby(rows["group"]).transform("first")
@@ -46,13 +51,17 @@ def split(manifest: Manifest, settings: SplitSettings, ledger: Path) -> Manifest
     rows["subset"] = _validation(development, settings).reindex(rows.index).fillna("test")
     used = rows[rows["reason"].isna()]
     _require_every_subset(used, settings)
-    _remember(rows, record)
+    _remember(rows, record, traces)
     record.write(ledger)
     notes += [
         f"{n} images are excluded: {why}." for why, n in rows["reason"].value_counts().items()
     ]
     table["excluded"] = table["excluded"].fillna(rows["reason"])
-    table = table.assign(subset=used["subset"].astype("str"), fold=used["fold"])
+    table = table.drop(columns="look").assign(
+        subset=used["subset"].astype("str"),
+        fold=used["fold"],
+        earlier=earlier_hashes(table, record.traces),
+    )
     return replace(manifest, table=table, notes=(*manifest.notes, *notes))
 
 
@@ -73,12 +82,12 @@ def _compare_settings(settings: SplitSettings, record: Ledger, ledger: Path) -> 
     return [note] if changed else []
 
 
-def _histories(table: pd.DataFrame, record: Ledger) -> pd.DataFrame:
+def _histories(table: pd.DataFrame, record: Ledger, traces: dict[str, Trace]) -> pd.DataFrame:
     """Each row's keys in the ledger, and the subsets that it and its group have been in."""
     keys = [
-        [("image", sha256), ("file", image)]
+        [("image", sha256), ("image", traces[sha256].origin if sha256 else "")]
         + ([("patient", loose_id(patient))] if isinstance(patient, str) else [])
-        for image, sha256, patient in table[["sha256", "patient_id"]].itertuples()
+        for sha256, patient in table[["sha256", "patient_id"]].itertuples(index=False)
     ]
     own = [{record.subsets[key] for key in each if key in record.subsets} for each in keys]
     shared: dict[str, set[str]] = defaultdict(set)
@@ -132,9 +141,11 @@ def _test_clinics(rows: pd.DataFrame, settings: SplitSettings, record: Ledger) -
                 f"The given split puts the clinic {clinic!r} in both training and test, now or "
                 "over time. Correct it, or split by patient."
             )
-    # A clinic whose cases were trained on under another spelling of its name is not new.
+    # A clinic whose cases were placed under another name is not new.
+    tested = rows["was"].map(lambda subsets: "test" in subsets).groupby(rows["clinic"]).mean()
     trained = rows["was"].map(lambda subsets: bool(subsets & _DEVELOPMENT)).groupby(rows["clinic"])
     placed = {str(clinic): False for clinic, seen in trained.any().items() if seen} | placed
+    placed = {str(clinic): True for clinic in tested.index[tested > 0.5]} | placed
     patients = rows.drop_duplicates(["group", "clinic"])
     counts = pd.crosstab(patients["clinic"], patients["stratum"])
     held = hold_out(counts, settings.test, placed, settings.seed)
@@ -223,7 +234,10 @@ def _require_every_subset(rows: pd.DataFrame, settings: SplitSettings) -> None:
         )
 
 
-def _remember(rows: pd.DataFrame, record: Ledger) -> None:
+def _remember(rows: pd.DataFrame, record: Ledger, traces: dict[str, Trace]) -> None:
+    record.traces = {
+        key: old._replace(present=False) for key, old in record.traces.items()
+    } | traces
     for keys, subset, reason in rows[["keys", "subset", "reason"]].itertuples(index=False):
         for key in keys:
             if not isinstance(reason, str):

@@ -132,12 +132,24 @@ def _sheet_rows(path: Path) -> list[list[str]]:
         book = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     except (BadZipFile, KeyError) as error:
         raise InputError(f"{path} is not an xlsx workbook. Save it again as .xlsx.") from error
-    sheets = [
-        [[_cell_text(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows()]
+    sheets = {
+        sheet.title: [[_cell_text(c.value, c.number_format) for c in row] for row in sheet.rows]
         for sheet in book.worksheets
         if sheet.sheet_state == "visible"
-    ]
-    return max(sheets, key=lambda rows: sum(map(any, rows)))
+    }
+    longest = max(sheets, key=lambda title: sum(map(any, sheets[title])))
+    tops = {
+        title: [set(map(header, filter(None, row))) for row in rows[:10]]
+        for title, rows in sheets.items()
+    }
+    headers = max(tops.pop(longest), key=len, default=set())
+    for title, rows in tops.items():
+        if any(len(row & headers) > max(1, len(headers) / 2) for row in rows):
+            raise InputError(
+                f"{path} has the same table in the sheets {longest!r} and {title!r}. Join them in "
+                "one, or hide the one that is not to be read."
+            )
+    return sheets[longest]
 
 
 def _cell_text(value: object, number_format: str | None) -> str:

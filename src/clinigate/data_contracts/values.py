@@ -53,8 +53,10 @@ def identifiers(column: pd.Series) -> pd.Series:
 
 
 def loose_id(text: str) -> str:
-    """What ids that may be one share: `007` and `7`, or `P 01` and `p1`."""
-    return re.sub(r"(?<!\d)0+(?=\d)| ", "", spelling_key(text))
+    """What ids that may be one share: `007` and `7`, or `P-01`, `p1` and `p1 (2)`."""
+    key = re.sub(r" \(\d+\)$| -? ?copy$", "", spelling_key(text))  # as a copied folder is named
+    key = re.sub(r"(?<!\d)0+(?=\d)| ", "", key)
+    return re.sub(r"[-_.'#]+(?!\d)|(?<!\d)[-_.'#]+", "", key) or key  # `1-12` is not `11-2`
 
 
 def order_classes(classes: Iterable[str], positive: str | None = None) -> tuple[str, ...]:

@@ -105,4 +105,7 @@ def seen_keys(table: pd.DataFrame) -> list[str]:
 
 
 def _linked(table: pd.DataFrame, seen: set[str]) -> pd.Series:
-    return table["group"].isin(table["group"][table["sha256"].str[:_SEEN_DIGITS].isin(seen)])
+    """The rows whose group has a seen file, or had one before it was changed or removed."""
+    files = table.set_index("group").filter(["sha256", "earlier"]).stack().dropna()
+    hashes = files.str.split().explode().str[:_SEEN_DIGITS]
+    return table["group"].isin(hashes.index[hashes.isin(seen)].get_level_values("group"))

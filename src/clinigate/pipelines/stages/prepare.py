@@ -5,6 +5,7 @@ from dataclasses import replace
 from clinigate.console import out
 from clinigate.data_contracts.check import check
 from clinigate.data_contracts.contract import Contract
+from clinigate.data_contracts.findings import some
 from clinigate.data_contracts.scan import user_cache
 from clinigate.data_contracts.splits import split
 from clinigate.errors import InputError, RefusedError
@@ -41,3 +42,6 @@ def prepare(dataset: Dataset, *, split_before: bool) -> None:
     )
     for note in manifest.notes[len(result.manifest.notes) :]:
         out.print(note, style="yellow")
+    reasons = manifest.table["excluded"][result.manifest.table["excluded"].isna()]
+    for reason, images in reasons.groupby(reasons).groups.items():
+        out.print(f"{reason}: {some(list(images))}.", style="yellow")
