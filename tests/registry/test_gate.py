@@ -3,8 +3,10 @@ import subprocess
 from importlib.resources import files
 
 import pytest
+from mlflow import MlflowClient
 
 from clinigate.pipelines import engine
+from clinigate.registry import embedded
 from tests.registry.servers import program
 from tests.registry.workspace import NAME, Workspace
 
@@ -67,6 +69,54 @@ def test_running_release_alone_does_not_freshen_an_old_bundle(project):
     project.model.report.unlink()
     project.release()
     assert project.run("gate") == 1
+
+
+def relabel(project):
+    project.edit("data/discs/manifest.csv", ",0\n", ",1\n")
+
+
+def test_data_that_was_edited_and_not_recorded_is_stale(project, capsys):
+    project.edit(f"evaluation/{NAME}.yaml", "auto", "manual")
+    project.release(1.5)
+    assert project.run("gate") == 0
+    relabel(project)
+    assert (project.run("gate"), project.run(f"promote {NAME}")) == (1, 1)
+    assert "data/discs has changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("edit", [relabel, lambda p: p.edit("params.yaml", "seed: 0", "seed: 1")])
+def test_dvc_commit_freshens_no_evidence(project, capsys, edit):
+    edit(project)
+    project.lock()
+    assert (project.run("gate"), project.run("stage release"), project.run("gate")) == (1, 2, 1)
+    assert "dvc repro --force" in capsys.readouterr().err
+
+
+def test_a_colleague_s_run_with_the_same_outputs_is_trusted(project, tmp_path):
+    colleague = project.copy(tmp_path / "colleague")
+    colleague.edit("data_contracts/discs.yaml", "synthetic", "# A comment\nsynthetic")
+    assert colleague.run("stage prepare discs") == 0
+    colleague.lock()
+    colleague.release()
+    colleague.commit()
+    project.tool("git", "pull", "--quiet", colleague.root)
+    project.release()
+    assert project.run("gate") == 0
+
+
+def test_a_deleted_version_is_stale_until_it_is_registered_again(project):
+    project.edit(f"evaluation/{NAME}.yaml", "auto", "manual")
+    project.release(1.5)
+    uri = embedded.uri(project.root / "mlflow.db")
+    MlflowClient(uri, uri).delete_model_version(NAME, "2")
+    assert project.run("gate") == 1
+    project.release()
+    assert (project.run("gate"), list(project.journal.versions)) == (0, [1, 3])
+
+
+def test_a_mistyped_registry_is_an_error(project, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///typo.db")
+    assert [project.run(command) for command in ("gate", "audit", "history")] == [2, 2, 2]
 
 
 def test_with_a_registry_a_new_champion_makes_the_evidence_stale(project, clone, monkeypatch):

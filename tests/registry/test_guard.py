@@ -136,6 +136,15 @@ def test_a_withdrawn_version_is_not_promoted_again_automatically(shelf, client):
         shelf.move(3, via=AUTOMATIC)
 
 
+def test_a_withdrawn_bundle_stays_withdrawn_under_a_new_number(shelf, client):
+    shelf.move(bad := shelf.judge(shelf.register("bad")))
+    shelf.move(1, "rolled back", "it misses children")
+    client.delete_model_version(NAME, str(bad))
+    again = shelf.judge(shelf.register("bad"))
+    with pytest.raises(RefusedError, match="only a person"):
+        shelf.move(again, via=AUTOMATIC)
+
+
 def test_earlier_champions_remain_the_standard(shelf, client):
     shelf.move(3)
     assert shelf.journal.rivals(None) == [3, 1]

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from clinigate.pipelines.project import Project
-from clinigate.pipelines.promotion import open_bundle
+from clinigate.pipelines.promotion import open_version
 from tests.registry.servers import HOST, free_ports
 from tests.registry.workspace import NAME
 
@@ -82,7 +82,7 @@ def retrained(released, tmp_path_factory):
 
 def assert_nothing_is_lost(project, champion=1):
     assert (
-        open_bundle(Project.open(project.root), NAME).digest
+        open_version(Project.open(project.root), NAME)[1].digest
         == project.journal.versions[champion].bundle
     )
     assert project.run("audit") == 0

@@ -26,13 +26,13 @@ def predict(
 ) -> None:
     """Run a registered model on photos."""
     from clinigate.pipelines.project import Project
-    from clinigate.pipelines.promotion import open_bundle
+    from clinigate.pipelines.promotion import open_version
 
-    bundle = open_bundle(Project.find(), model)
+    version, bundle = open_version(Project.find(), model)
 
     from clinigate.pipelines.predict import predict as run
     from clinigate.pipelines.tongue.measure import MeasureSettings
     from clinigate.settings import load
 
     settings = load(MeasureSettings, regions) if regions else MeasureSettings()
-    run(bundle, images, out, table=manifest, regions=settings, saliency=saliency)
+    run(bundle, images, out, version=version, table=manifest, regions=settings, saliency=saliency)

@@ -35,13 +35,15 @@ def phantom(folder: Path) -> None:
 @app.command()
 def prepare(name: str) -> None:
     """Check a dataset against its contract, then split it."""
+    from clinigate.pipelines import receipts
     from clinigate.pipelines.locks import Locks
     from clinigate.pipelines.project import Project
     from clinigate.pipelines.stages.prepare import prepare as run
 
     project = Project.find()
-    dataset = project.dataset(name)
-    run(dataset, split_before=Locks(project).md5(dataset.ledger) is not None)
+    dataset, locks = project.dataset(name), Locks(project)
+    run(dataset, split_before=locks.md5(dataset.ledger) is not None)
+    receipts.write(dataset, locks)
 
 
 @app.command()
@@ -52,7 +54,9 @@ def train(name: str) -> None:
         failed = subprocess.call([*torchrun, "-m", "clinigate", "stage", "train", name])
         raise typer.Exit(3 if failed else 0)
 
+    from clinigate.pipelines import receipts
     from clinigate.pipelines.engine import training_fingerprint
+    from clinigate.pipelines.locks import Locks
     from clinigate.pipelines.project import Project
     from clinigate.pipelines.stages.train import train as run
     from clinigate.storage import value_digest
@@ -61,6 +65,8 @@ def train(name: str) -> None:
     model = project.model(name)
     upstream = project.models.get(model.entry.upstream)
     run(model, upstream, engine=value_digest(training_fingerprint(project, model)))
+    if os.environ.get("RANK", "0") == "0":
+        receipts.write(model, Locks(project))
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """The folder of predictions that training and `predict` write, and `evaluate` reads."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -36,6 +36,7 @@ def write_predictions(
     classes: Sequence[str],
     threshold: float,
     case: Sequence[str] = (),
+    model: Mapping[str, str] | None = None,
 ) -> None:
     """Write predictions as they come, in place of an earlier run's. No other file is touched."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -53,7 +54,7 @@ def write_predictions(
     finally:
         index: Entry = {"format_version": FORMAT_VERSION, "complete": complete, "task": task}
         index |= {"classes": list(classes), "threshold": float(threshold), "case": list(case)}
-        write_json(path, index | {"images": entries})
+        write_json(path, index | ({"model": model} if model else {}) | {"images": entries})
 
 
 def is_written(folder: Path) -> bool:

@@ -20,7 +20,9 @@ class Record(Settings):
     format_version: int = FORMAT_VERSION
     model: str
     decision: Decision
-    locked: dict[str, str | None]  # what dvc.lock held for the bundle and the predictions
+    locked: dict[
+        str, str | None
+    ]  # what dvc.lock held for the bundle, the predictions and their inputs
     synthetic: bool
     attempts: int
     patients: int
@@ -64,7 +66,12 @@ def registry_of(project: Project) -> Registry:
 
 
 def locked(model: Model, locks: Locks) -> dict[str, str | None]:
-    return {"bundle": locks.md5(model.bundle), "predictions": locks.md5(model.predictions)}
+    return {
+        "bundle": locks.md5(model.bundle),
+        "predictions": locks.md5(model.predictions),
+        "dataset_inputs": value_digest(locks.inputs(model.dataset.manifest)),
+        "model_inputs": value_digest(locks.inputs(model.bundle)),
+    }
 
 
 def setting(model: Model, locks: Locks) -> str:
@@ -94,6 +101,7 @@ def standing(
     judged = journal.judgement(version)
     if (
         judged is None
+        or version not in journal.versions
         or journal.staleness(version)
         or judged.decision.setting != setting(model, locks)
         or not watched(model, registry).items() <= judged.watched.items()

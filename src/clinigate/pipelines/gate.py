@@ -17,6 +17,7 @@ from clinigate.storage import file_digest
 def gate(project: Project, names: Sequence[str]) -> list[Outcome]:
     """By default the root pipeline's models, and those of the studies that have been run."""
     locks, registry = Locks(project), Registry(project.root)
+    registry.refuse_absent()
     models = [project.model(name) for name in names] or [
         model
         for model in project.models.values()
@@ -82,7 +83,7 @@ def _outcome(model: Model, locks: Locks, journal: Journal) -> Outcome:
 def _changes(model: Model, record: Record, locks: Locks) -> Iterator[str]:
     yield from locks.changes(model.bundle)
     if record.locked != decisions.locked(model, locks):
-        yield "dvc.lock names another bundle or other predictions than those judged"
+        yield "dvc.lock names another bundle, or other predictions or inputs, than those judged"
     elif not model.policy.is_file() or file_digest(model.policy) != record.decision.policy:
         yield f"{model.policy.relative_to(model.root).as_posix()} has changed"
     elif decisions.setting(model, locks) != record.decision.setting:
@@ -94,7 +95,9 @@ def _rivalry(record: Record, journal: Journal) -> Iterator[str]:
     ours = record.decision
     version = journal.version_of(ours.bundle)
     rivals = journal.rivals(version)
-    if (journal.versions[rivals[0]].bundle if rivals else None) != ours.champion:
+    if version is None and ours.bundle in journal.deleted.values():
+        yield "its version was deleted from the registry"
+    elif (journal.versions[rivals[0]].bundle if rivals else None) != ours.champion:
         yield "the champion has changed since it was gated"
     elif version and (judged := journal.judgement(version)):
         theirs = judged.decision

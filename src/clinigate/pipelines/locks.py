@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from clinigate.settings import read_yaml
 
 
 class Locks:
-    """Needs neither the data nor any stage's outputs."""
+    """Needs neither the data nor any stage's outputs. Data that is here is hashed afresh."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -25,6 +25,7 @@ class Locks:
             for stage in stages
             for out in stage.get("outs", [])
         }
+        self._hash_once = cache(self._hash)  # several models share one dataset
 
     @cached_property
     def fingerprints(self) -> dict[Path, Any]:
@@ -62,17 +63,23 @@ class Locks:
                 if hashlib.md5(text, usedforsecurity=False).hexdigest() != dependency.get("md5"):
                     yield f"the code, recipe or libraries behind {name.as_posix()} have changed"
                 continue
-            if self._today(path) != dependency.get("md5"):
+            md5 = dependency.get("md5")
+            if self.today(path) != md5 or _pointed(path) not in (None, md5):
                 yield f"{dependency['path']} has changed"
             if path in self._made:
                 yield from self._changes(path)
 
-    def _today(self, path: Path) -> str | None:
+    def today(self, path: Path) -> str | None:
         if path in self._made:
             return self.md5(path)
-        if (pointer := pointer_of(path)).is_file():
-            return read_yaml(pointer)["outs"][0].get("md5")
-        return self._hash(path) if path.exists() else None
+        return self._hash_once(path) if path.exists() else _pointed(path)
+
+    def inputs(self, output: Path) -> list[Any]:
+        """What dvc.lock says that `output` was made from, at its stage and all before."""
+        stage = self._made[output][1] if output in self._made else {}
+        deps = [(each["path"], each.get("md5")) for each in stage.get("deps", [])]
+        before = [self.inputs(self.project.root / name) for name, _ in deps]
+        return [stage.get("params"), deps, before]
 
     def _hash(self, path: Path) -> str:
         if path.is_file():
@@ -93,6 +100,11 @@ class Locks:
 def pointer_of(data: Path) -> Path:
     """The file that `dvc add` leaves in git."""
     return data.with_name(f"{data.name}.dvc")
+
+
+def _pointed(data: Path) -> str | None:
+    pointer = pointer_of(data)
+    return read_yaml(pointer)["outs"][0].get("md5") if pointer.is_file() else None
 
 
 def _lookup(values: Any, dotted_key: str) -> Any:

@@ -34,6 +34,7 @@ def predict(
     paths: Sequence[Path],
     folder: Path,
     *,
+    version: str,
     table: Path | None = None,
     regions: MeasureSettings,
     saliency: bool = False,
@@ -77,10 +78,12 @@ def predict(
         classes=spec.classes,
         threshold=spec.threshold,
         case=spec.case,
+        model={"version": version, "bundle": bundle.digest},
     )
     counts.write(folder)
     out.print(
-        f"Wrote {len(cases)} predictions to {folder}, at a threshold of {spec.threshold:.3g}."
+        f"Wrote {len(cases)} predictions of {version} to {folder}, "
+        f"at a threshold of {spec.threshold:.3g}."
     )
 
 

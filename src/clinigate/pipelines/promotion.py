@@ -9,7 +9,7 @@ from clinigate.pipelines import decisions
 from clinigate.pipelines.locks import Locks
 from clinigate.pipelines.project import Model, Project
 from clinigate.registry.client import Registry
-from clinigate.registry.journal import CHALLENGER, CHAMPION, Moved
+from clinigate.registry.journal import CHALLENGER, CHAMPION, Journal, Moved
 from clinigate.settings import parse
 
 if TYPE_CHECKING:
@@ -27,17 +27,26 @@ def split_reference(reference: str) -> tuple[str, str | None]:
 def registered(names: list[str] | None) -> tuple[Registry, list[str]]:
     """The project's registry, and the models asked for, or else all."""
     project = Project.find()
-    return Registry(project.root), [project.model(name).name for name in names or project.models]
-
-
-def open_bundle(project: Project, reference: str) -> "Bundle":
-    """A registered version's bundle, checked against its hashes; by default the champion's."""
-    name, version = split_reference(reference)
     registry = Registry(project.root)
+    registry.refuse_absent()
+    return registry, [_journal(project, registry, name).name for name in names or project.models]
+
+
+def _journal(project: Project, registry: Registry, name: str) -> Journal:
+    """Also of a model that params.yaml no longer has."""
     journal = registry.journal(name)
     if not journal.entries:
         project.model(name)  # a mistyped name gets the list of models
-    return registry.bundle(journal, journal.resolve(version or CHAMPION))
+    return journal
+
+
+def open_version(project: Project, reference: str) -> tuple[str, "Bundle"]:
+    """`NAME/VERSION` and its bundle, checked against its hashes; by default the champion's."""
+    name, version = split_reference(reference)
+    registry = Registry(project.root)
+    journal = _journal(project, registry, name)
+    number = journal.resolve(version or CHAMPION)
+    return f"{name}/{number}", registry.bundle(journal, number)
 
 
 def promote(
@@ -61,7 +70,7 @@ def promote(
 
 def rollback(project: Project, name: str, version: str | None, reason: str) -> str:
     registry = Registry(project.root)
-    journal = registry.journal(project.model(name).name)
+    journal = _journal(project, registry, name)
     if version is None and len(journal.line) < 2:
         raise InputError(f"{name} has no earlier champion to go back to.")
     number = journal.resolve(version) if version else journal.line[-2]

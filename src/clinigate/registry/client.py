@@ -78,6 +78,11 @@ class Registry:
         parts = urlsplit(self._uri)
         return str(self.database or f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}")
 
+    def refuse_absent(self) -> None:
+        """A mistyped path must not pass for a registry that holds nothing."""
+        if os.environ.get("MLFLOW_TRACKING_URI") and self.database and not self.database.is_file():
+            raise InputError(f"MLFLOW_TRACKING_URI names {self.database}, which does not exist.")
+
     def journal(self, name: str) -> Journal:
         tags, aliases = self._read(name)
         if aliases and MANAGED_TAG not in tags:
@@ -150,8 +155,11 @@ class Registry:
                 try:
                     bundle = seal.checked_bundle(model, journal.versions[version])
                 except seal.AlteredError as error:
-                    title = f"Version {version} of {journal.name}"
-                    raise RefusedError(f"{title} cannot be loaded: {error}.") from error
+                    raise RefusedError(
+                        f"Version {version} of {journal.name} cannot be loaded: {error}. Restore "
+                        "its files, or delete it in MLflow; a champion must first be replaced, by "
+                        "`clinigate promote --override`."
+                    ) from error
                 yield model, bundle
 
     def stored_versions(self, name: str) -> set[int]:

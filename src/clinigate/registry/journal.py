@@ -98,6 +98,7 @@ class Journal:
     versions: dict[int, Registered] = field(default_factory=dict)
     line: list[int] = field(default_factory=list)  # champions not withdrawn, the present one last
     reigned: set[int] = field(default_factory=set)
+    deleted: dict[int, str] = field(default_factory=dict)  # the bundle that each held
 
     @classmethod
     def from_tags(cls, name: str, tags: Mapping[str, str], aliases: Mapping[str, int]) -> "Journal":
@@ -111,8 +112,11 @@ class Journal:
         match entry.event:
             case Registered(version=version) as registered:
                 self.versions[version] = registered
+                if registered.bundle in map(self.deleted.get, self.reigned):
+                    self.reigned.add(version)  # a withdrawn bundle, under a new number
             case Deleted(version=version):
-                self.versions.pop(version, None)
+                if known := self.versions.pop(version, None):
+                    self.deleted[version] = known.bundle
                 self.line = [other for other in self.line if other != version]
             case Moved(kind=kind, version=version):
                 if kind == "rolled back":

@@ -8,7 +8,7 @@ from clinigate.data_contracts.reading import manifest_of_files, readable
 from clinigate.models.predictor import Predictor
 from clinigate.pipelines.pharynx.interpretation import interpret
 from clinigate.pipelines.project import Project
-from clinigate.pipelines.promotion import open_bundle
+from clinigate.pipelines.promotion import open_version
 from clinigate.pipelines.studies import page_html
 from clinigate.storage import private_folder, write_text
 
@@ -22,7 +22,7 @@ def saliency_by_organ(
     table: Path | None,
     folder: Path,
 ) -> None:
-    bundles = [open_bundle(project, name) for name in (classifier, organs)]
+    bundles = [open_version(project, name)[1] for name in (classifier, organs)]
     images = readable(manifest_of_files(paths, table))
     private_folder(folder)
     sections = interpret(

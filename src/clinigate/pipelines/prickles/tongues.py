@@ -39,10 +39,10 @@ def from_masks(folder: Path, photos: list[str]) -> FindTongue:
 def from_model(reference: str) -> FindTongue:
     # These import MLflow and torch, which pre-labelling from masks does without.
     from clinigate.models.predictor import Predictor
-    from clinigate.pipelines.promotion import open_bundle
+    from clinigate.pipelines.promotion import open_version
 
     try:
-        bundle = open_bundle(Project.find(), reference)
+        _, bundle = open_version(Project.find(), reference)
     except InputError as error:
         raise InputError(f"{error} Without a tongue model, give --masks.") from error
     if bundle.spec.task != "segmentation" or bundle.spec.upstream:
