@@ -11,7 +11,8 @@ from clinigate.storage import file_digest, folder_digest, value_digest, write_te
 
 
 def write(made: Dataset | Model, locks: Locks) -> None:
-    write_text(_folder(made) / _inputs(made, locks), "")
+    if (made.root / ".dvc").is_dir():
+        write_text(_folder(made) / _inputs(made, locks), "")
 
 
 def check(made: Dataset | Model, model: Model, locks: Locks) -> None:
