@@ -169,6 +169,14 @@ def test_a_projects_dataset_is_held_to_its_contract(tmp_path, monkeypatch, name)
     assert "1 excluded: Lost" in run.stdout
 
 
+def test_a_folder_beside_a_project_is_checked_from_inside_it(tmp_path, monkeypatch):
+    photos(tmp_path / "photos", ["a.png"])
+    write(tmp_path / "project/params.yaml", "datasets: {}")
+    (tmp_path / "project/data_contracts").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    assert CliRunner().invoke(app, ["check", "../photos"]).exit_code == 0
+
+
 @pytest.mark.slow
 def test_the_faults_of_real_x_rays_and_smears_are_found(real_data):
     messages = {f.code: f.message for f in checked(real_data / "covid_cxr").findings}

@@ -45,13 +45,12 @@ def check(
 
 def _in_project(path: Path) -> tuple[Path, Path | None]:
     """The data and contract of the project's dataset that has this name or path, if any."""
-    from clinigate.pipelines.project import PARAMS, Project
+    from clinigate.pipelines.project import Project, root_above
 
-    for start, by_name in ((Path.cwd(), True), (path.absolute(), False)):
-        folders = (start, *start.parents)
-        if not any((f / PARAMS).is_file() and (f / "data_contracts").is_dir() for f in folders):
+    for start, by_name in ((Path.cwd(), True), (path.resolve(), False)):
+        if not (root := root_above(start)):
             continue
-        project = Project.find(start)
+        project = Project.open(root)
         for dataset in project.datasets.values():
             data = project.root / dataset.entry.path
             if data.resolve() == path.resolve() or (by_name and dataset.name == str(path)):

@@ -107,9 +107,8 @@ class Project:
     def find(cls, start: Path | None = None) -> "Project":
         """The project that holds `start`, or the working directory."""
         start = (start or Path.cwd()).resolve()
-        for folder in (start, *start.parents):
-            if (folder / PARAMS).is_file() and (folder / "data_contracts").is_dir():
-                return cls.open(folder)
+        if root := root_above(start):
+            return cls.open(root)
         raise InputError(f"{start} is not in a project. Make one with `clinigate init DIR`.")
 
     @classmethod
@@ -156,6 +155,12 @@ class Project:
         """The models of one pipeline."""
         file = self.root / params_file
         return [model for model in self.models.values() if model.params_file == file]
+
+
+def root_above(start: Path) -> Path | None:
+    folders = (start, *start.parents)
+    roots = (f for f in folders if (f / PARAMS).is_file() and (f / "data_contracts").is_dir())
+    return next(roots, None)
 
 
 def _unknown(kind: str, name: str, known: dict[str, Dataset] | dict[str, Model]) -> str:
