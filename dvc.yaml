@@ -29,6 +29,7 @@ stages:
         - datasets.${key}
       outs:
         - build/manifests/${key}.parquet
+        - build/receipts/prepare@${key}
         - splits/${key}.csv: {persist: true}
 
   train: # train, then predict the held-out cases
@@ -45,6 +46,7 @@ stages:
       outs:
         - build/bundles/${key}
         - build/predictions/${key}
+        - build/receipts/train@${key}
       plots:
         - build/curves/${key}.csv: {x: step, y: loss}
 

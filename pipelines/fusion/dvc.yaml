@@ -16,6 +16,7 @@ stages:
       outs:
         - build/bundles/${key}
         - build/predictions/${key}
+        - build/receipts/train@${key}
       plots:
         - build/curves/${key}.csv: {x: step, y: loss}
 

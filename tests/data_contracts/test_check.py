@@ -190,7 +190,18 @@ def test_the_faults_of_real_x_rays_and_smears_are_found(real_data):
 
 
 def test_ids_that_differ_by_a_slip_share_a_group_and_rounded_ones_are_errors(tmp_path):
-    ids = ["P-001", "p1", "P_1 (2)", "'002", "2", "1-12", "11-2", "2.02401E+11"]
+    ids = [
+        "P-001",
+        "p1",
+        "P_1 (2)",
+        "'002",
+        "2",
+        "1-12",
+        "11-2",
+        "2.02401E+11",
+        "Case (1)",
+        "Case (2)",
+    ]
     result = checked(cohort(tmp_path, "patient_id", *ids))
-    assert list(result.manifest.table["group"].factorize()[0]) == [0, 0, 0, 1, 1, 2, 3, 4]
+    assert list(result.manifest.table["group"].factorize()[0]) == [0, 0, 0, 1, 1, 2, 3, 4, 5, 6]
     assert found(result, "error") == {"rounded-id": ["7.png"]}

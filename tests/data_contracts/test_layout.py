@@ -35,6 +35,7 @@ def test_masks_are_matched_to_their_images(tmp_path, image, mask):
     ("images", "expected"),
     [
         (["x/ill/1.jpg", "x/well/1.jpg"], {"label": ["ill", "well"]}),
+        (["a/visit 1/1.jpg", "b/visit 2/1.jpg"], {"label": ["a", "b"]}),
         (["test/a/1.jpg", "val/b/1.jpg"], {"split": ["test", "validation"], "label": ["a", "b"]}),
         (["a/p01/1.jpg", "b/p02/1.jpg"], {"label": ["a", "b"], "patient_id": ["p01", "p02"]}),
         (

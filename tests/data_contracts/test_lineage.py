@@ -34,13 +34,13 @@ def resplit(tmp_path):
     return run
 
 
-def named(pattern, change=lambda picture: picture, seeds=range(COUNT)):
-    pictures = (Image.fromarray(texture(seed, (96, 64))) for seed in seeds)
-    return {pattern.format(n): change(picture) for n, picture in enumerate(pictures)}
+def named(pattern, change=lambda picture: picture, seeds=range(COUNT), first=0):
+    pictures = (Image.fromarray(texture(seed, (192, 128))) for seed in seeds)
+    return {pattern.format(n): change(picture) for n, picture in enumerate(pictures, first)}
 
 
 def cropped(picture):
-    return picture.crop((20, 10, 90, 60))
+    return picture.crop((25, 15, 180, 120))
 
 
 def sides(table):
@@ -57,7 +57,8 @@ def trained_on(table):
     [
         named("{}.png"),
         named("export/photo {}.webp", lambda picture: picture.resize((128, 128))),
-        named("{}.PNG", cropped),
+        named("{}.png", cropped, range(4)) | named("{}.png", seeds=range(4, COUNT), first=4),
+        named("a/{}.png", cropped, range(4)) | named("b/{}.png", seeds=range(4, COUNT), first=4),
     ],
 )
 def test_a_changed_file_keeps_its_side_and_counts_as_seen(resplit, changed):
@@ -82,11 +83,23 @@ def test_reused_file_names_link_nobody(resplit):
     assert list(after["subset"][:-1]) == list(before["subset"][1:])
 
 
-def test_photos_that_cannot_be_followed_are_not_dealt_again(resplit):
-    before = resplit(named("{}.png"))
+@pytest.mark.parametrize(
+    ("pattern", "prefixes"),
+    [("crop{}.png", (None, None)), ("{}.png", (None, None)), ("{}.png", "ps")],
+)
+def test_photos_that_cannot_be_followed_are_not_dealt_again(resplit, pattern, prefixes):
+    old, new = (prefix and [f"{prefix}{n}" for n in range(COUNT)] for prefix in prefixes)
+    before = resplit(named("{}.png"), old)
     with pytest.raises(InputError, match="24 photos are gone, and 24 unknown"):
-        resplit(named("crop{}.png", cropped))
-    assert resplit(named("{}.png")).equals(before)
+        resplit(named(pattern, cropped, range(COUNT)[::-1]), new)
+    assert resplit(named("{}.png"), old).equals(before)
+
+
+def test_crops_keep_their_sides_after_a_run_beside_the_originals(resplit):
+    originals, crops = named("{}.png"), named("crop{}.png", cropped)
+    before = resplit(originals)
+    resplit(originals | crops)
+    pd.testing.assert_frame_equal(sides(resplit(crops)), sides(before))
 
 
 def test_real_photos_keep_their_sides_and_others_on_the_same_rig_take_none(resplit, real_data):

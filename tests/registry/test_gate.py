@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 from importlib.resources import files
 
@@ -85,22 +86,20 @@ def test_data_that_was_edited_and_not_recorded_is_stale(project, capsys):
 
 
 @pytest.mark.parametrize("edit", [relabel, lambda p: p.edit("params.yaml", "seed: 0", "seed: 1")])
-def test_dvc_commit_freshens_no_evidence(project, capsys, edit):
+def test_dvc_commit_freshens_no_evidence(project, tmp_path, capsys, edit):
     edit(project)
     project.lock()
-    assert (project.run("gate"), project.run("stage release"), project.run("gate")) == (1, 2, 1)
+    project.commit()
+    project.tool("git", "clone", "--quiet", ".", tmp_path / "clone")
+    assert Workspace(tmp_path / "clone").run("gate") == 1
+    assert (project.run("gate"), project.run("stage release")) == (1, 2)
     assert "dvc repro --force" in capsys.readouterr().err
 
 
-def test_a_colleague_s_run_with_the_same_outputs_is_trusted(project, tmp_path):
-    colleague = project.copy(tmp_path / "colleague")
-    colleague.edit("data_contracts/discs.yaml", "synthetic", "# A comment\nsynthetic")
-    assert colleague.run("stage prepare discs") == 0
-    colleague.lock()
-    colleague.release()
-    colleague.commit()
-    project.tool("git", "pull", "--quiet", colleague.root)
-    project.release()
+@pytest.mark.parametrize("left_out", [[".git"], [".git", ".dvc"]])
+def test_a_copy_with_the_data_and_without_git_passes(project, left_out):
+    for name in left_out:
+        shutil.rmtree(project.root / name)
     assert project.run("gate") == 0
 
 

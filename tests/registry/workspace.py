@@ -19,8 +19,10 @@ from clinigate.cli import main
 from clinigate.evaluation.files import write_predictions
 from clinigate.models.bundle import SPEC_FILE, Bundle
 from clinigate.models.predictor import Predictor
+from clinigate.pipelines import receipts
 from clinigate.pipelines.evidence import evidence, manifest_of
 from clinigate.pipelines.init import init
+from clinigate.pipelines.locks import Locks
 from clinigate.pipelines.project import Project
 from clinigate.registry.client import Registry
 from clinigate.storage import file_digest, write_json, write_text
@@ -155,6 +157,7 @@ class Workspace:
             classes=spec["classes"],
             threshold=spec["threshold"],
         )
+        receipts.write(model, Locks(Project.open(self.root)))
         self.lock()
 
     def release(self, scale: float | None = None) -> None:

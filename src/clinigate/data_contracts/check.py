@@ -143,7 +143,7 @@ def _labels(table: pd.DataFrame, contract: Contract) -> dict[str, tuple[str, ...
     for name in table.select_dtypes("str").columns.difference(["patient_id", "group", *MEASURED]):
         found, column = table[name].dropna().unique(), contract.columns.get(name)
         positive = column.positive if column else None
-        if positive and spelling_key(positive) not in map(spelling_key, found):
+        if positive and len(found) and spelling_key(positive) not in map(spelling_key, found):
             classes = ", ".join(sorted(found))
             raise InputError(
                 f"The contract's positive {name}, {positive!r}, is none of: {classes}."

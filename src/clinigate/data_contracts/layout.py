@@ -35,6 +35,7 @@ _IMAGE = r"(image|img|photo|picture|file)s?_?(name|path|file|id)?|path|name"
 _LABEL = r"(\w+_)?(labels?|class|finding|diagnosis|dx|target|category|disease|outcome|grade)(_\w+)?"
 _MASK = r"(\w+_)?(mask|segmentation)(_\w+)?"
 _PATIENT_FOLDER = r"(patient|subject|sub|case|person|pt|pat|p|id)[-_ ]?\d+|\d{3,}"
+_VISIT_FOLDER = r"(visit|session)[\W_\d].*|\d{4}[-_.]\d\d[-_.]\d\d"
 _CLINIC_FOLDER = r"(clinic|site|hospital|cent(er|re))[\W_\d].*"
 
 
@@ -156,7 +157,8 @@ def _best_table(
         if list(rows) == list(table) and rows[column].isin(table[column]).mean() < 0.5:
             raise InputError(
                 f"{root} lists its images in both {file} and {other}. Join them in manifest.csv, "
-                "with a column `split` if they are the training and the test set."
+                "with a column `split` if they are the training and the test set; or give that "
+                "name to the one that is to be read."
             )
     return file, table, column
 
@@ -202,7 +204,7 @@ def _folder_levels(photos: list[str], columns: dict[str, Any]) -> list[str]:
     has_labels = any(entry.get("type") == "label" for entry in columns.values())
     roles: list[str] = []
     for names in reversed(levels.values()):
-        if len(names) == 1:
+        if len(names) == 1 or all(re.fullmatch(_VISIT_FOLDER, name) for name in names):
             role = "_"
         elif len(names & set(SUBSETS)) > len(names) / 2:
             role = "split"

@@ -1,7 +1,8 @@
 """Following photos from run to run, when files are renamed, converted, edited or removed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from posixpath import basename
 
 import cv2
 import numpy as np
@@ -15,8 +16,11 @@ from clinigate.data_contracts.values import loose_id
 _FURTHEST_LOOK = 20
 
 
-def traces_of(table: pd.DataFrame, known: Mapping[str, Trace]) -> dict[str, Trace]:
-    """A trace for each hash of `table`. A new file takes the origin of a photo that it replaces."""
+def traces_of(table: pd.DataFrame, known: Mapping[str, Trace]) -> tuple[dict[str, Trace], set[str]]:
+    """A trace for each hash of `table`. A new file takes the origin of a photo that it replaces.
+
+    Also gives the hashes for which only the file's name says so.
+    """
     now = {
         sha256: Trace(
             file=str(image).rpartition(".")[0].casefold(),
@@ -30,17 +34,22 @@ def traces_of(table: pd.DataFrame, known: Mapping[str, Trace]) -> dict[str, Trac
     new = [sha256 for sha256 in now if sha256 not in known]
     gone = [trace for sha256, trace in known.items() if sha256 not in now]
     if not (new and gone):
-        return now
+        return now, set()
+    times = Counter(basename(file) for file in {trace.file for trace in known.values()})
     by_file = {trace.file: trace for trace in sorted(gone, key=lambda trace: trace.present)}
+    by_name = {basename(file): by_file[file] for file in by_file if times[basename(file)] == 1}
     looks = _bits([now[sha256] for sha256 in new]), _bits(gone)
     apart, nearest = cv2.batchDistance(*looks, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=1)
+    guessed = set()
     for sha256, distance, at in zip(new, apart.ravel(), map(int, nearest.ravel()), strict=True):
-        trace, namesake = now[sha256], by_file.get(now[sha256].file)
+        trace = now[sha256]
+        namesake = by_file.get(trace.file) or by_name.get(basename(trace.file))
         if distance <= _FURTHEST_LOOK:
             now[sha256] = trace._replace(origin=gone[at].origin)
         elif namesake and len({namesake.patient, trace.patient} - {""}) < 2:  # names get reused
             now[sha256] = trace._replace(origin=namesake.origin)
-    return now
+            guessed.add(sha256)
+    return now, guessed
 
 
 def earlier_hashes(table: pd.DataFrame, traces: Mapping[str, Trace]) -> pd.Series:

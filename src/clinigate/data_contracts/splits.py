@@ -35,9 +35,9 @@ def split(manifest: Manifest, settings: SplitSettings, ledger: Path) -> Manifest
         table.loc[column_of(table, "clinic").isna() & table["excluded"].isna(), "excluded"] = (
             NO_CLINIC
         )
-    traces = traces_of(table, record.traces)
+    traces, guessed = traces_of(table, record.traces)
     everyone = _histories(table, record, traces)
-    upheavals.refuse_lost_links(table, everyone["group_was"], record, traces)
+    upheavals.refuse_lost_links(table, everyone["group_was"], record, traces, guessed)
     rows = _in_dealing_order(everyone[table["excluded"].isna()], manifest, settings)
     rows["test"] = (
         _test_clinics(rows, settings, record) if by_clinic else _test_groups(rows, settings)

@@ -144,7 +144,7 @@ def _sheet_rows(path: Path) -> list[list[str]]:
     }
     headers = max(tops.pop(longest), key=len, default=set())
     for title, rows in tops.items():
-        if any(len(row & headers) > max(1, len(headers) / 2) for row in rows):
+        if len(headers) > 1 and any(row >= headers for row in rows):
             raise InputError(
                 f"{path} has the same table in the sheets {longest!r} and {title!r}. Join them in "
                 "one, or hide the one that is not to be read."

@@ -12,9 +12,13 @@ _FEW, _SHARE = 5, 0.2  # a change is sweeping past both this many images and thi
 
 
 def refuse_lost_links(
-    table: pd.DataFrame, history: pd.Series, record: Ledger, traces: Mapping[str, Trace]
+    table: pd.DataFrame,
+    history: pd.Series,
+    record: Ledger,
+    traces: Mapping[str, Trace],
+    guessed: set[str],
 ) -> None:
-    """`history` holds the subsets that each row's group has been in."""
+    """`history` holds the subsets that each row's group has been in. See also `traces_of`."""
     before = [trace for trace in record.traces.values() if trace.present]
     if any(trace.patient for trace in before) and table["patient_id"].isna().all():
         raise InputError(
@@ -22,15 +26,16 @@ def refuse_lost_links(
             "on. Restore the column, or name it in the contract: "
             "`columns: {patient_id: {from: HEADER}}`."
         )
-    origins = {trace.origin for trace in traces.values()}
+    origins = {trace.origin for sha256, trace in traces.items() if sha256 not in guessed}
     lost = sum(trace.origin not in origins for trace in before)
-    unknown = table.index[table["patient_id"].isna() & (history.map(len) == 0)]
+    by_name_alone = table["sha256"].isin(guessed) & table["patient_id"].isna()
+    unknown = table.index[by_name_alone | (history.map(len) == 0)]
     if _sweeping(min(lost, len(unknown)), len(before)):
         raise InputError(
             f"{lost} photos are gone, and {len(unknown)} unknown ones have come, such as "
-            f"{unknown[0]}. If they are the same photos, edited and renamed, the test set would be "
-            "trained on: give them their old names, or patient ids. If they are others, run "
-            "`dvc repro` once before adding them."
+            f"{unknown[0]}. If these are edits of those, the test set could be trained on: run "
+            "`dvc repro` once with both in the dataset and no id changed, which links them. If "
+            "they are others, do the same, or add them as a dataset of a new name."
         )
 
 

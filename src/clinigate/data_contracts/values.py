@@ -54,7 +54,7 @@ def identifiers(column: pd.Series) -> pd.Series:
 
 def loose_id(text: str) -> str:
     """What ids that may be one share: `007` and `7`, or `P-01`, `p1` and `p1 (2)`."""
-    key = re.sub(r" \(\d+\)$| -? ?copy$", "", spelling_key(text))  # as a copied folder is named
+    key = re.sub(r"(?<=\d)( \(\d+\)| -? ?copy)$", "", spelling_key(text))  # a copied folder
     key = re.sub(r"(?<!\d)0+(?=\d)| ", "", key)
     return re.sub(r"[-_.'#]+(?!\d)|(?<!\d)[-_.'#]+", "", key) or key  # `1-12` is not `11-2`
 

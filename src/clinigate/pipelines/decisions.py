@@ -20,9 +20,7 @@ class Record(Settings):
     format_version: int = FORMAT_VERSION
     model: str
     decision: Decision
-    locked: dict[
-        str, str | None
-    ]  # what dvc.lock held for the bundle, the predictions and their inputs
+    locked: dict[str, str | None]  # what dvc.lock held for the bundle and the predictions
     synthetic: bool
     attempts: int
     patients: int
@@ -66,12 +64,7 @@ def registry_of(project: Project) -> Registry:
 
 
 def locked(model: Model, locks: Locks) -> dict[str, str | None]:
-    return {
-        "bundle": locks.md5(model.bundle),
-        "predictions": locks.md5(model.predictions),
-        "dataset_inputs": value_digest(locks.inputs(model.dataset.manifest)),
-        "model_inputs": value_digest(locks.inputs(model.bundle)),
-    }
+    return {"bundle": locks.md5(model.bundle), "predictions": locks.md5(model.predictions)}
 
 
 def setting(model: Model, locks: Locks) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clinigate.errors import InputError
-from clinigate.pipelines import decisions
+from clinigate.pipelines import decisions, receipts
 from clinigate.pipelines.decisions import Record
 from clinigate.pipelines.locks import Locks
 from clinigate.pipelines.project import PARAMS, Model, Project
@@ -68,6 +68,8 @@ def _outcome(model: Model, locks: Locks, journal: Journal) -> Outcome:
     asked = journal if journal.entries else None
     if fault := journal.alias_fault():
         return Outcome(model.name, "error", record, asked, [fault])
+    if fault := receipts.fault(model, locks):
+        return Outcome(model.name, "stale", record, asked, [fault])
     changes = [*_changes(model, record, locks), *(_rivalry(record, journal) if asked else [])]
     if changes:
         note = f"{'; '.join(changes)}. Run `dvc repro`, and commit."
@@ -83,7 +85,7 @@ def _outcome(model: Model, locks: Locks, journal: Journal) -> Outcome:
 def _changes(model: Model, record: Record, locks: Locks) -> Iterator[str]:
     yield from locks.changes(model.bundle)
     if record.locked != decisions.locked(model, locks):
-        yield "dvc.lock names another bundle, or other predictions or inputs, than those judged"
+        yield "dvc.lock names another bundle or other predictions than those judged"
     elif not model.policy.is_file() or file_digest(model.policy) != record.decision.policy:
         yield f"{model.policy.relative_to(model.root).as_posix()} has changed"
     elif decisions.setting(model, locks) != record.decision.setting:

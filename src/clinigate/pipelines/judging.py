@@ -18,7 +18,7 @@ from clinigate.evaluation.policy import Policy
 from clinigate.evaluation.result import Evaluation
 from clinigate.evaluation.run import Baseline, evaluate_run
 from clinigate.models.bundle import Bundle
-from clinigate.pipelines import decisions, display, receipts
+from clinigate.pipelines import decisions, display
 from clinigate.pipelines.decisions import Record
 from clinigate.pipelines.engine import training_fingerprint
 from clinigate.pipelines.evidence import evidence, manifest_of, model_card
@@ -35,7 +35,6 @@ class Trial:
     def __init__(self, model: Model, registry: Registry, locks: Locks) -> None:
         self.model, self.registry, self.locks = model, registry, locks
         locks.verify(model.dataset.manifest)
-        receipts.check(model.dataset, model, locks)
         self.policy = Policy.read(model.policy)
         self.manifest = manifest_of(model)
         self.cases = evidence(model, self.manifest)
@@ -52,7 +51,6 @@ class Trial:
         model = self.model
         self.locks.verify(model.bundle)
         self.locks.verify(model.predictions)
-        receipts.check(model, model, self.locks)
         bundle = Bundle.open(model.bundle)
         self._admit(bundle)
         known = self.registry.journal(model.name).version_of(bundle.digest)

@@ -34,6 +34,16 @@ class Locks:
     def md5(self, output: Path) -> str | None:
         return self._made[output][0] if output in self._made else None
 
+    def md5_now(self, path: Path) -> str | None:
+        """None for what is not here, and for a folder in a copy of the project without DVC."""
+        hashable = path.is_file() or (path.is_dir() and (self.project.root / ".dvc").is_dir())
+        return self._hash_once(path) if hashable else None
+
+    def dependencies(self, output: Path) -> dict[Path, str | None]:
+        """The hashes that dvc.lock gives for what `output` was made from."""
+        listed = self._made[output][1].get("deps", []) if output in self._made else []
+        return {self.project.root / each["path"]: each.get("md5") for each in listed}
+
     def verify(self, output: Path) -> None:
         """Refuse an output that is missing, or is not the one that its stage wrote."""
         if not output.exists():
@@ -64,22 +74,13 @@ class Locks:
                     yield f"the code, recipe or libraries behind {name.as_posix()} have changed"
                 continue
             md5 = dependency.get("md5")
-            if self.today(path) != md5 or _pointed(path) not in (None, md5):
+            if self._today(path) != md5 or _pointed(path) not in (None, md5):
                 yield f"{dependency['path']} has changed"
             if path in self._made:
                 yield from self._changes(path)
 
-    def today(self, path: Path) -> str | None:
-        if path in self._made:
-            return self.md5(path)
-        return self._hash_once(path) if path.exists() else _pointed(path)
-
-    def inputs(self, output: Path) -> list[Any]:
-        """What dvc.lock says that `output` was made from, at its stage and all before."""
-        stage = self._made[output][1] if output in self._made else {}
-        deps = [(each["path"], each.get("md5")) for each in stage.get("deps", [])]
-        before = [self.inputs(self.project.root / name) for name, _ in deps]
-        return [stage.get("params"), deps, before]
+    def _today(self, path: Path) -> str | None:
+        return self.md5(path) if path in self._made else self.md5_now(path) or _pointed(path)
 
     def _hash(self, path: Path) -> str:
         if path.is_file():
@@ -89,7 +90,7 @@ class Locks:
         from dvc.repo import Repo
         from dvc_data.hashfile.build import build
 
-        with Repo(str(self.project.root)) as repo:
+        with Repo(str(self.project.root), uninitialized=True) as repo:
             cache, ignore = repo.cache.local, repo.dvcignore
             return build(cache, str(path), repo.fs, "md5", ignore=ignore, dry_run=True)[2].oid
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from clinigate.errors import InputError, RefusedError, ServiceError
-from clinigate.pipelines import decisions
+from clinigate.pipelines import decisions, receipts
 from clinigate.pipelines.locks import Locks
 from clinigate.pipelines.project import Model, Project
 from clinigate.registry.client import Registry
@@ -63,6 +63,8 @@ def promote(
     locks = Locks(project)
     if locks.md5(model.dataset.manifest) and (changes := locks.changes(model.dataset.manifest)):
         raise RefusedError(f"The test data is stale: {'; '.join(changes)}. Run `dvc repro`.")
+    if fault := receipts.fault(model.dataset, locks):
+        raise RefusedError(fault)
     move = _by_hand("promoted", number, reason, "promote")
     promote_when_judged(registry, name, move, lambda: _gate_again(model, number, registry, locks))
     return f"Version {number} is the champion of {name}."

@@ -6,7 +6,7 @@ from functools import partial
 
 from clinigate.errors import ClinigateError, InputError, RefusedError, ServiceError
 from clinigate.evaluation.policy import Policy
-from clinigate.pipelines import decisions
+from clinigate.pipelines import decisions, receipts
 from clinigate.pipelines.decisions import Record
 from clinigate.pipelines.locks import Locks
 from clinigate.pipelines.project import Model, Project
@@ -34,6 +34,8 @@ def release(project: Project, models: Sequence[Model]) -> None:
 
 
 def _release(model: Model, registry: Registry, locks: Locks) -> Outcome:
+    if fault := receipts.fault(model, locks):
+        raise InputError(fault)
     judge = partial(_current_record, model, registry, locks)
     record = judge()
     version, journal = record.decision.version, registry.journal(model.name)
