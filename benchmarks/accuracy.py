@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -84,33 +84,13 @@ TRIALS = {
 }
 
 
-def with_paper_recipe(trial: str, recipe: str, **changes: object) -> Trial:
-    model = TRIALS[trial].model | {"recipe": f"models/paper/{recipe}.py"} | changes
-    return replace(TRIALS[trial], model=model)
-
-
-# These need a GPU, and run only when they are named.
-SMALLER_ENCODER = {"model": {"encoder": "convnext_tiny.fb_in22k"}}
-PAPER_TRIALS = {
-    "tongue_swin": with_paper_recipe("tongue", "swin_upernet"),
-    "tongue_unet": with_paper_recipe("tongue", "unet_tongue"),
-    "nuclei_unet": with_paper_recipe("nuclei_counts", "unet_papillae"),
-    "nuclei_rcnn": with_paper_recipe("nuclei_boxes", "faster_rcnn"),
-    "throats_mobilenet": with_paper_recipe("throats_folds", "quality_screen"),
-    "sex_multi": with_paper_recipe(
-        "sex_folds", "multi_image", case="patient_id", hyper=SMALLER_ENCODER
-    ),
-}
-ALL_TRIALS = TRIALS | PAPER_TRIALS
-
-
 def run(folder: Path, *command: object) -> None:
     with (folder.parent / f"{folder.name}.log").open("a") as log:
         subprocess.run(list(map(str, command)), cwd=folder, stdout=log, stderr=log, check=True)
 
 
 def make_project(name: str, root: Path) -> None:
-    trial, data = ALL_TRIALS[name], Path(os.environ["CLINIGATE_DATA"]).resolve()
+    trial, data = TRIALS[name], Path(os.environ["CLINIGATE_DATA"]).resolve()
     root.mkdir(parents=True)
     run(root, "clinigate", "init", ".")
     source = trial.source
@@ -164,10 +144,10 @@ def measure(name: str, root: Path) -> None:
     model = Project.open(root).model(name)
     held_out = evidence(model, manifest_of(model))
     found = evaluate_run(model.predictions, held_out, model.entry.target, policy=None)
-    scores = "; ".join(f"{key} {found.metrics[key].value:.4f}" for key in ALL_TRIALS[name].metrics)
-    headline = found.metrics[ALL_TRIALS[name].metrics[0]]
+    scores = "; ".join(f"{key} {found.metrics[key].value:.4f}" for key in TRIALS[name].metrics)
+    headline = found.metrics[TRIALS[name].metrics[0]]
     peer = ""
-    if name in TRIALS and model.entry.by_fold and not model.entry.case:
+    if model.entry.by_fold and not model.entry.case:
         peer = str(clinigate.evaluate(linear_probe(model)).metrics["auroc"])
     verdict = json.loads(model.decision.read_bytes())["decision"]["verdict"]
     cells = [name, found.overall.cases, scores, f"{headline.low:.3f} to {headline.high:.3f}", peer]
