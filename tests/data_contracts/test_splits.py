@@ -166,6 +166,13 @@ def test_a_ledger_is_never_silently_replaced(ledger):
         split(data, SplitSettings(), ledger)
 
 
+def test_a_ledger_with_an_edited_header_is_damaged(ledger):
+    split(manifest(people(20)), SplitSettings(), ledger)
+    ledger.write_text(ledger.read_text().replace("fold", "other", 1))
+    with pytest.raises(InputError, match="damaged"):
+        split(manifest(people(20)), SplitSettings(), ledger)
+
+
 def test_too_few_clinics_are_refused_and_leave_no_ledger(ledger):
     with pytest.raises(InputError, match="leaves no"):
         split(manifest(people(20, 1)), SplitSettings(by="clinic"), ledger)

@@ -40,13 +40,15 @@ class Ledger:
         ledger = cls()
         if not path.exists():
             return ledger
-        table = read_table(path, trim=False).reindex(columns=_COLUMNS).fillna("")
-        if table.empty or list(table.iloc[-1, :3]) != ["format", FORMAT_VERSION, str(len(table))]:
+        table = read_table(path, trim=False)
+        whole = list(table) in (_COLUMNS, _COLUMNS[:4]) and len(table) > 0  # traces are optional
+        if not whole or list(table.iloc[-1, :3]) != ["format", FORMAT_VERSION, str(len(table))]:
             raise InputError(
                 f"The split ledger {path} is damaged, edited or of another version. "
                 "Restore it with `dvc checkout`."
             )
-        for kind, key, value, fold, *trace, present in table.iloc[:-1].itertuples(index=False):
+        rows = table.iloc[:-1].reindex(columns=_COLUMNS).fillna("")
+        for kind, key, value, fold, *trace, present in rows.itertuples(index=False):
             if kind == "setting":
                 ledger.settings[key] = value
                 continue
