@@ -45,7 +45,7 @@ def test_a_write_to_the_database_is_found(shelf, statement, fault):
 
 
 def test_changed_weights_are_found(shelf):
-    with shelf.registry.stored(shelf.journal, 1) as (model, _):
+    with shelf.registry.stored(shelf.journal, 1) as model:
         (model / "data/bundle/w.safetensors").write_text("other")
     (fault,) = audit(shelf.registry, NAME)
     assert fault.startswith(f"Version 1 of {NAME} cannot be loaded: its weights")

@@ -169,7 +169,7 @@ def test_a_bad_request_gets_a_clear_refusal_and_never_reads_a_file(project, serv
 
 def test_the_model_names_no_clinigate_package_and_notices_a_change_in_behaviour(project, tmp_path):
     registry = Registry(project.root)
-    with registry.stored(registry.journal(NAME), 1) as (stored, _):
+    with registry.stored(registry.journal(NAME), 1) as stored:
         model = shutil.copytree(stored, tmp_path / "model")
     for file in ("requirements.txt", "conda.yaml", "python_env.yaml"):
         assert "clinigate" not in (model / file).read_text()

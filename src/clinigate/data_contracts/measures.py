@@ -36,15 +36,15 @@ def measure_photo(path: Path) -> Measured:
 
 def measure_mask(path: Path) -> Measured:
     values = read_values(path)
-    marked = (values != 0).view(np.uint8)
+    marked, present = (values != 0).view(np.uint8), distinct(values)
     edge = np.concatenate([marked[0], marked[-1], marked[:, 0], marked[:, -1]])
     stats = cv2.connectedComponentsWithStats(marked, connectivity=4)[2][1:]
     regions = stats[:, cv2.CC_STAT_AREA]
     facts = {
         "width": values.shape[1],
         "height": values.shape[0],
-        "values": distinct(values),
-        "colours": _palette_colours(path, distinct(values)),
+        "values": present,
+        "colours": _palette_colours(path, present),
         "area": round(float(regions.sum() / marked.size), 6),
         "edge": float(edge.mean()),
         "regions": len(regions),

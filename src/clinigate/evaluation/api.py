@@ -128,9 +128,6 @@ class _TestSet:
             if positive and set(labels) <= {"F", "M"}:
                 positive = one_spelling(pd.Series([positive], name="sex")).item()
             answers = table_answers(content, _name(source), labels, positive)
-            if baseline and self.labelled_by_model and self.target in content:
-                theirs = content[self.target].set_axis(renamed(answers, table.index).ids)
-                cases.check_same_labels(table[self.target], theirs, _name(source))
         elif content:
             answers = content
         else:
@@ -140,6 +137,10 @@ class _TestSet:
             else:
                 answers = coco_answers(source, self.listing)
         answers = renamed(with_positive(answers, positive), table.index)
+        compared = baseline and self.labelled_by_model
+        if compared and isinstance(content, pd.DataFrame) and self.target in content:
+            theirs = content[self.target].set_axis(answers.ids)
+            cases.check_same_labels(table[self.target], theirs, _name(source))
         if threshold is None or (baseline and answers.threshold is not None):
             return answers
         if not 0 <= threshold <= 1 and answers.within_0_and_1:

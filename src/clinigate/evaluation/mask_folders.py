@@ -55,7 +55,7 @@ def mask_truth(folder: Path, files: list[str], target: str, classes: Sequence[st
 
 
 def _doubts(each: list[list[int]]) -> Iterator[str]:
-    """Other readings of true masks' values. Reading them as classes never raises a score."""
+    """Other readings of true masks' values."""
     *others, last = sorted(set(chain(*each)))
     if last == 255 and others[-1] <= _MOST_CLASSES:
         yield "The true masks' 255 counts as a class. If it marks pixels to ignore, set them to 0."

@@ -40,9 +40,9 @@ class Locks:
         return self._hash_once(path) if hashable else None
 
     def dependencies(self, output: Path) -> dict[Path, str | None]:
-        """The hashes that dvc.lock gives for what `output` was made from."""
+        """The hashes that dvc.lock gives for what `output` was made from, by path as listed."""
         listed = self._made[output][1].get("deps", []) if output in self._made else []
-        return {self.project.root / each["path"]: each.get("md5") for each in listed}
+        return {Path(each["path"]): each.get("md5") for each in listed}
 
     def verify(self, output: Path) -> None:
         """Refuse an output that is missing, or is not the one that its stage wrote."""
@@ -65,17 +65,14 @@ class Locks:
             for key, value in values.items():
                 if _lookup(today, key) != value:
                     yield f"{key} in {file} has changed"
-        for dependency in stage.get("deps", []):
-            name = Path(dependency["path"])
+        for name, md5 in self.dependencies(output).items():
             path = self.project.root / name
             if name in self.fingerprints:
-                text = engine.text(self.fingerprints[name]).encode()
-                if hashlib.md5(text, usedforsecurity=False).hexdigest() != dependency.get("md5"):
+                if text_md5(engine.text(self.fingerprints[name])) != md5:
                     yield f"the code, recipe or libraries behind {name.as_posix()} have changed"
                 continue
-            md5 = dependency.get("md5")
             if self._today(path) != md5 or _pointed(path) not in (None, md5):
-                yield f"{dependency['path']} has changed"
+                yield f"{name.as_posix()} has changed"
             if path in self._made:
                 yield from self._changes(path)
 
@@ -101,6 +98,11 @@ class Locks:
 def pointer_of(data: Path) -> Path:
     """The file that `dvc add` leaves in git."""
     return data.with_name(f"{data.name}.dvc")
+
+
+def text_md5(text: str) -> str:
+    """What dvc.lock would hold for a file of this text."""
+    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
 
 
 def _pointed(data: Path) -> str | None:

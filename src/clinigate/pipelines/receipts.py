@@ -3,11 +3,10 @@
 dvc.lock holds each receipt's hash, so a checkout without the outputs can check it too.
 """
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
-from clinigate.pipelines.locks import Locks
+from clinigate.pipelines.locks import Locks, text_md5
 from clinigate.pipelines.project import Dataset, Model
 from clinigate.storage import value_digest, write_text
 
@@ -18,8 +17,9 @@ def write(made: Dataset | Model, locks: Locks) -> None:
 
 def fault(made: Dataset | Model, locks: Locks) -> str | None:
     """A stage behind `made` that dvc.lock calls up to date, and that ran on other inputs."""
-    file, text = _file(made), _text(made, locks.dependencies(_file(made)).get)
-    expected = hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
+    file = _file(made)
+    listed = {made.root / name: md5 for name, md5 in locks.dependencies(file).items()}
+    expected = text_md5(_text(made, listed.get))
     if locks.md5(file) not in (None, expected) and not locks.changes(file):
         return (
             f"The stage {file.name} ran on other data or settings than dvc.lock says, as after "

@@ -140,27 +140,27 @@ class Registry:
         for folder in filter(None, (own, copy)):
             with suppress(seal.AlteredError):
                 return seal.checked_bundle(folder, registered)
-        with self.stored(journal, version) as (model, _):
+        with self.stored(journal, version) as model:
             shutil.copytree(model, copy, dirs_exist_ok=True)
         return seal.checked_bundle(copy, registered)
 
     @contextmanager
-    def stored(self, journal: Journal, version: int) -> Iterator[tuple[Path, "Bundle"]]:
-        """The version's model folder and bundle as they are stored now, or `RefusedError`."""
+    def stored(self, journal: Journal, version: int) -> Iterator[Path]:
+        """The version's model folder as it is stored now, checked; or `RefusedError`."""
         with self._session() as client:
             from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
             location = client.get_model_version_download_uri(journal.name, str(version))
             with seal.local_copy(get_artifact_repository(location, client.tracking_uri)) as model:
                 try:
-                    bundle = seal.checked_bundle(model, journal.versions[version])
+                    seal.checked_bundle(model, journal.versions[version])
                 except seal.AlteredError as error:
                     raise RefusedError(
                         f"Version {version} of {journal.name} cannot be loaded: {error}. Restore "
                         "its files, or delete it in MLflow; a champion must first be replaced, by "
                         "`clinigate promote --override`."
                     ) from error
-                yield model, bundle
+                yield model
 
     def stored_versions(self, name: str) -> set[int]:
         """The versions that MLflow has, whatever the journal says."""

@@ -37,7 +37,7 @@ def from_masks(folder: Path, photos: list[str]) -> FindTongue:
 
 
 def from_model(reference: str) -> FindTongue:
-    # These import MLflow and torch, which pre-labelling from masks does without.
+    # These import torch, which pre-labelling from masks does without.
     from clinigate.models.predictor import Predictor
     from clinigate.pipelines.promotion import open_version
 
